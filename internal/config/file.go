@@ -49,14 +49,14 @@ type File struct {
 	// Settings are upstream's keys, those of extra-config among them.
 	Settings Settings
 
-	places map[string]position // by key path, as in artifact.source[0]
+	entries map[string]entry // where each key and item stands, by a path such as artifact.source[0]
 }
 
 // Artifact says where a release comes from and what of it is installed.
 type Artifact struct {
-	Source      []string     `yaml:"source" form:"path or URL" doc:"Directories, bundles or mirrors, tried in order. Once set, no public host is contacted"`
+	Source      []string     `yaml:"source" form:"path or URL" filled:"true" doc:"Directories, bundles or mirrors, tried in order. Once set, no public host is contacted"`
 	SHA256      string       `yaml:"sha256" form:"sha256" doc:"Digest of sha256sum-ARCH.txt or of a bundle's manifest. Required for http://"`
-	Images      []string     `yaml:"images" form:"image set" doc:"auto (the default), none, or the image sets to install"` // nil is auto, and empty is none
+	Images      []string     `yaml:"images" form:"image set" split:"true" doc:"auto (the default), none, or the image sets to install"` // nil is auto, and empty is none
 	ExtraImages []ExtraImage `yaml:"extra-images" doc:"Image archives of your own"`
 	CAFile      string       `yaml:"ca-file" doc:"Path of a private CA for downloads"`
 	ChannelURL  string       `yaml:"channel-url" form:"URL" doc:"Channel server. Default: upstream's"`
@@ -114,7 +114,7 @@ type Rancher struct {
 	TokenFile   string        `yaml:"token-file" form:"path" doc:"A file that holds it"`
 	CAChecksum  string        `yaml:"ca-checksum" form:"sha256" doc:"Digest of Rancher's CA, as in the registration command"`
 	AgentSHA256 string        `yaml:"agent-sha256" form:"sha256" doc:"Digest of the system agent's program"`
-	Roles       []string      `yaml:"roles" oneof:"etcd,controlplane,worker" split:"true" required:"true" doc:"What the machine does in the cluster"`
+	Roles       []string      `yaml:"roles" oneof:"etcd,controlplane,control-plane,worker" split:"true" required:"true" doc:"What the machine does in the cluster"`
 }
 
 // position is a place in a document, counted from 1.

@@ -19,7 +19,6 @@ const (
 	CIDR      Form = "address range"
 	DNSName   Form = "DNS name"
 	Host      Form = "name or address"
-	Authority Form = "host[:port]"
 	Registry  Form = "registry"
 	JoinURL   Form = "join URL"
 	JoinToken Form = "token"

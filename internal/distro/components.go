@@ -1,0 +1,47 @@
+package distro
+
+// KubeletRemovals gives the Kubernetes minor that removed each kubelet flag or
+// feature gate that old configurations often hold.
+var KubeletRemovals = map[string]int{
+	"network-plugin":                  24,
+	"cni-bin-dir":                     24,
+	"cni-conf-dir":                    24,
+	"dynamic-config-dir":              24,
+	"image-pull-progress-deadline":    24,
+	"alsologtostderr":                 26,
+	"log-dir":                         26,
+	"log-file":                        26,
+	"logtostderr":                     26,
+	"container-runtime":               27,
+	"azure-container-registry-config": 30,
+	"keep-terminated-pod-volumes":     31,
+	"pod-infra-container-image":       35,
+
+	"IPv6DualStack":                 25,
+	"TTLAfterFinished":              25,
+	"DynamicKubeletConfig":          26,
+	"CSIMigration":                  27,
+	"EphemeralContainers":           27,
+	"ExpandCSIVolumes":              27,
+	"LocalStorageCapacityIsolation": 27,
+	"DevicePlugins":                 28,
+	"KubeletCredentialProviders":    28,
+	"MixedProtocolLBService":        28,
+	"PodSecurity":                   28,
+	"SeccompDefault":                29,
+	"TopologyManager":               29,
+}
+
+// Packaged names the manifests that a server writes at every start, over any
+// file of the same name. These are also the names that disable takes.
+func (d *Distro) Packaged() []string { return packaged[d] }
+
+var packaged = map[*Distro][]string{
+	RKE2: {
+		"rke2-calico", "rke2-calico-crd", "rke2-canal", "rke2-cilium", "rke2-coredns", "rke2-flannel",
+		"rke2-ingress-nginx", "rke2-metrics-server", "rke2-multus", "rke2-runtimeclasses",
+		"rke2-snapshot-controller", "rke2-snapshot-controller-crd", "rke2-traefik", "rke2-traefik-crd",
+		"harvester-cloud-provider", "harvester-csi-driver", "rancher-vsphere-cpi", "rancher-vsphere-csi",
+	},
+	K3s: {"ccm", "coredns", "local-storage", "rolebindings", "runtimes", "traefik"},
+}
