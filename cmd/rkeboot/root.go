@@ -13,6 +13,8 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	a.outputFlag(root)
 	root.AddCommand(
+		a.validateCommand(),
+		a.schemaCommand(),
 		a.versionCommand(),
 	)
 	return root
