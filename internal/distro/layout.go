@@ -67,3 +67,12 @@ func (l Layout) KubeletLog() string { return l.Data("agent/logs/kubelet.log") }
 
 // ContainerdLog is containerd's output.
 func (l Layout) ContainerdLog() string { return l.Data("agent/containerd/containerd.log") }
+
+// ServerToken holds the cluster's token. It exists once a server has its datastore.
+func (l Layout) ServerToken() string { return l.Data("server/token") }
+
+// AgentToken holds the token for agents, which is the server's unless agent-token is set.
+func (l Layout) AgentToken() string { return l.Data("server/agent-token") }
+
+// EnvFile is the environment file that upstream's units read and its upgrades leave alone.
+func (l Layout) EnvFile() string { return "/etc/default/" + l.Service() }

@@ -33,8 +33,8 @@ func Seal(file, digest string) (Fingerprint, error) {
 }
 
 // Fingerprint returns the file's present fingerprint. It reads the file only
-// if its size or time differs from known.
-func (r Root) Fingerprint(name string, known Fingerprint) (Fingerprint, error) {
+// if its size or time differs from every known one.
+func (r Root) Fingerprint(name string, known ...Fingerprint) (Fingerprint, error) {
 	file, err := os.Open(r.Path(name))
 	if err != nil {
 		return Fingerprint{}, err
@@ -44,8 +44,10 @@ func (r Root) Fingerprint(name string, known Fingerprint) (Fingerprint, error) {
 	if err != nil {
 		return Fingerprint{}, err
 	}
-	if info.Size() == known.Size && info.ModTime().Equal(known.ModTime) {
-		return known, nil
+	for _, k := range known {
+		if info.Size() == k.Size && info.ModTime().Equal(k.ModTime) {
+			return k, nil
+		}
 	}
 	hash := sha256.New()
 	_, err = io.Copy(hash, file)

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,11 +53,14 @@ func (rec Record[T]) Load(root Root) (T, error) {
 	return file.Data, nil
 }
 
-// Stage adds the record to a batch.
+// Stage adds the record to a batch, unless the disk has it already.
 func (rec Record[T]) Stage(batch *Batch, value T) error {
 	data, err := json.MarshalIndent(stored[T]{rec.Format, value}, "", "  ")
 	if err != nil {
 		return err
+	}
+	if old, err := batch.root.ReadFile(rec.Path()); err == nil && bytes.Equal(old, data) {
+		return nil
 	}
 	if err := batch.Mkdir(StateDir, 0o700); err != nil {
 		return err

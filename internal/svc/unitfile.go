@@ -2,8 +2,6 @@ package svc
 
 import (
 	"bytes"
-	"maps"
-	"os"
 	"regexp"
 	"strings"
 
@@ -62,20 +60,25 @@ func words(value string) []string {
 	return split
 }
 
-var wholeVariable = regexp.MustCompile(`^\$\w+$`)
+var (
+	wholeVariable = regexp.MustCompile(`^\$\w+$`)
+	innerVariable = regexp.MustCompile(`\$\$|\$\{\w+\}`)
+)
 
 // Args is the command as the program will get it.
 func (s *Service) Args(env Environment) []string {
+	expand := func(reference string) string {
+		if reference == "$$" {
+			return "$"
+		}
+		return env[strings.Trim(reference, "${}")]
+	}
 	var args []string
 	for _, word := range s.Command {
 		if wholeVariable.MatchString(word) {
 			args = append(args, words(env[word[1:]])...)
-		} else if strings.Contains(word, "${") || strings.Contains(word, "$$") {
-			env := maps.Clone(env)
-			env["$"] = "$"
-			args = append(args, os.Expand(word, func(name string) string { return env[name] }))
 		} else {
-			args = append(args, word)
+			args = append(args, innerVariable.ReplaceAllStringFunc(word, expand))
 		}
 	}
 	return args
