@@ -1,0 +1,304 @@
+package artifact
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rkeboot/rkeboot/internal/fetch"
+	"github.com/rkeboot/rkeboot/internal/host"
+	"github.com/rkeboot/rkeboot/internal/report"
+)
+
+// parallelAssets bounds the memory of a release with many archives.
+const parallelAssets = 4
+
+// Stage verifies the work into batch, moving on to the next source if one
+// fails. The caller adds the receipt and commits.
+func (r *Release) Stage(ctx context.Context, out *report.Output, batch *host.Batch) (receipt Receipt, err error) {
+	if err := r.Root.Sweep(r.Layout.ImagesDir(), BakedDir); err != nil {
+		return Receipt{}, err
+	}
+	before := batch.Names()
+	err = r.attempt(ctx, out, func() (err error) {
+		if receipt, err = r.stage(ctx, out, batch); err != nil {
+			batch.Drop(slices.DeleteFunc(batch.Names(), func(name string) bool { return slices.Contains(before, name) })...)
+		}
+		return err
+	})
+	return receipt, err
+}
+
+// attempt does the work from the planned source, and then from the later ones.
+func (r *Release) attempt(ctx context.Context, out *report.Output, work func() error) error {
+	if r.from == nil {
+		return work()
+	}
+	return r.eachSource(ctx, out, func(c *catalog) error {
+		if c != r.from {
+			if err := r.planFrom(ctx, out, c); err != nil {
+				return err
+			}
+		}
+		if len(r.Work.Install) > 0 {
+			out.Stepf("verifying %s against %s", c, c.trust)
+		}
+		return work()
+	})
+}
+
+// eachAsset calls do for all that is to be installed, side by side where the
+// source allows. A download is parallel within itself.
+func (r *Release) eachAsset(ctx context.Context, do func(context.Context, int, Asset) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelAssets)
+	for _, asset := range r.Work.Install {
+		from, _ := r.sourceOf(asset)
+		_, remote := from.(web)
+		_, sequential := from.(*compressed)
+		if _, f := splitName(asset.Name); remote || sequential || f == xzFormat { // each xz decoder has a large dictionary
+			group.SetLimit(1)
+		}
+	}
+	for i, asset := range r.Work.Install {
+		group.Go(func() error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return asset.blame(do(ctx, i, asset))
+		})
+	}
+	return group.Wait()
+}
+
+func (a Asset) blame(err error) error {
+	if err != nil && a.address != "" {
+		return ownAddressError{err}
+	}
+	return err
+}
+
+func (r *Release) sourceOf(asset Asset) (source, error) {
+	switch {
+	case asset.address == "":
+		return r.from.source, nil
+	case !isURL(asset.address):
+		return directory(filepath.Dir(asset.address)), nil
+	}
+	client, err := r.client()
+	return web{client, fetch.Display(asset.address), func(string) string { return asset.address }}, err
+}
+
+func (r *Release) open(ctx context.Context, out *report.Output, asset Asset) (*stream, error) {
+	from, err := r.sourceOf(asset)
+	if err != nil {
+		return nil, err
+	}
+	return openStream(ctx, out, from, asset)
+}
+
+// staged is an asset in the batch.
+type staged struct {
+	Installed
+	name, file string // of an archive: its final name, and where it is now
+}
+
+func (r *Release) stage(ctx context.Context, out *report.Output, batch *host.Batch) (Receipt, error) {
+	if err := r.confirmVersion(ctx, out); err != nil {
+		return Receipt{}, err
+	}
+	for _, name := range r.Work.Remove {
+		batch.Remove(name)
+	}
+	for _, link := range r.Work.Link {
+		if err := link.stage(batch, r.Root.Path(link.Baked)); err != nil {
+			return Receipt{}, err
+		}
+	}
+	assets := make([]staged, len(r.Work.Install))
+	err := r.eachAsset(ctx, func(ctx context.Context, i int, asset Asset) (err error) {
+		if asset.Kind == Program {
+			assets[i].Installed, err = r.stageProgram(ctx, out, batch, asset)
+		} else {
+			assets[i], err = r.stageArchive(ctx, out, batch, asset)
+		}
+		return err
+	})
+	if err != nil {
+		return Receipt{}, err
+	}
+	if r.Version.IsZero() {
+		r.Version = r.from.version
+	}
+	var fresh []Installed
+	for _, asset := range assets {
+		if err := r.checkStaged(ctx, asset); err != nil {
+			return Receipt{}, asset.blame(err)
+		}
+		fresh = append(fresh, asset.Installed)
+	}
+	return r.receipt(batch, fresh)
+}
+
+// confirmVersion keeps a directory that now holds another release from lending
+// its images to the installed program.
+func (r *Release) confirmVersion(ctx context.Context, out *report.Output) error {
+	if r.Work.Program() || !slices.ContainsFunc(r.Work.Install, func(a Asset) bool { return a.Kind == Images }) {
+		return nil
+	}
+	if _, held := r.from.sizes[r.programAsset()]; !held {
+		return nil
+	}
+	return r.learnVersion(ctx, out, r.from)
+}
+
+func (r *Release) stageProgram(ctx context.Context, out *report.Output, batch *host.Batch, asset Asset) (Installed, error) {
+	file, err := batch.Create(r.Layout.Program(), 0o755)
+	if err != nil {
+		return Installed{}, err
+	}
+	u := r.from.program
+	if u != nil {
+		if _, err = u.file.Seek(0, io.SeekStart); err == nil {
+			_, err = io.Copy(file, u.file)
+		}
+		err = errors.Join(err, file.Close())
+	} else if u, err = r.unpack(ctx, out, r.from, file, file.Name()); err == nil {
+		err = u.file.Close()
+	}
+	if err != nil {
+		return Installed{}, err
+	}
+	installed := Installed{asset, map[string]host.Fingerprint{}}
+	for _, support := range u.support {
+		name, data := support.place(r.Layout)
+		installed.Files[name] = host.Fingerprint{SHA256: host.Digest(data), Size: int64(len(data))}
+		if path.Ext(name) == ".env" && r.Root.Exists(name) { // administrators keep settings there
+			continue
+		}
+		if err := batch.Write(name, data, support.mode); err != nil {
+			return Installed{}, err
+		}
+	}
+	installed.Files[r.Layout.Program()], err = host.Seal(file.Name(), u.digest)
+	return installed, err
+}
+
+func (r *Release) stageArchive(ctx context.Context, out *report.Output, batch *host.Batch, asset Asset) (staged, error) {
+	s, err := r.open(ctx, out, asset)
+	if err != nil {
+		return staged{}, err
+	}
+	defer s.close()
+	base, mustConvert := importable(asset.Name, s.head)
+	visible := path.Join(r.Layout.ImagesDir(), base)
+	name := visible
+	if r.Purpose == Bake {
+		name = path.Join(BakedDir, base)
+		if err := batch.Mkdir(host.StateDir, 0o700); err != nil {
+			return staged{}, err
+		}
+	}
+	file, err := batch.Create(name, 0o644)
+	if err != nil {
+		return staged{}, err
+	}
+	digest := asset.SHA256
+	if mustConvert {
+		out.Stepf("converting %s, which %s could not import", asset.Name, r.Layout.Distro)
+		digest, err = s.convertTo(ctx, file)
+	} else {
+		err = s.saveTo(ctx, file)
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return staged{}, err
+	}
+	fingerprint, err := host.Seal(file.Name(), digest)
+	if err == nil && name != visible {
+		err = Link{name, visible}.stage(batch, file.Name())
+	}
+	return staged{Installed{s.Asset, map[string]host.Fingerprint{name: fingerprint, visible: fingerprint}}, base, file.Name()}, err
+}
+
+func (s *stream) convertTo(ctx context.Context, file *os.File) (string, error) {
+	hash := sha256.New()
+	err := s.feed(ctx, func(packed io.Reader) error { return convert(io.MultiWriter(file, hash), packed) })
+	return hex.EncodeToString(hash.Sum(nil)), err
+}
+
+// stage makes a hard link to the file at existing or, on another disk, a
+// symbolic one. Upstream's importer follows links to files.
+func (l Link) stage(batch *host.Batch, existing string) error {
+	if batch.Link(existing, l.Name) == nil {
+		return nil
+	}
+	return batch.Symlink(l.Baked, l.Name)
+}
+
+// checkStaged catches archives of another release or CPU, also under sums that
+// someone made for a mixed directory. Only an extra archive is read whole.
+func (r *Release) checkStaged(ctx context.Context, asset staged) (err error) {
+	var contents Contents
+	switch asset.Kind {
+	case Images:
+		contents = glance(ctx, asset.file, asset.name)
+	case Extra:
+		contents, err = inspectFile(ctx, asset.file, asset.name, maxArchiveSize)
+	}
+	if err == nil {
+		err = contents.Fits(r.Version, r.Arch)
+	}
+	if err != nil {
+		return unusable(asset.Name, err)
+	}
+	return nil
+}
+
+// provenance returns the new receipt without its assets.
+func (r *Release) provenance() Receipt {
+	var receipt Receipt
+	if r.inPlace() && r.receiptIsCurrent() {
+		receipt = r.Receipt
+	}
+	receipt.Version, receipt.Arch, receipt.Prefix, receipt.Assets = r.Version, r.Arch, r.Layout.Prefix, nil
+	receipt.Baked = receipt.Baked || r.Purpose == Bake
+	if r.from != nil {
+		receipt.Source, receipt.Sums, receipt.Manifest = r.from.String(), host.Digest(r.from.sumsText), r.from.manifest
+	}
+	return receipt
+}
+
+// receipt lists what was kept and what is fresh, and has batch remove the files
+// that a fresh asset no longer brings.
+func (r *Release) receipt(batch *host.Batch, fresh []Installed) (Receipt, error) {
+	receipt := r.provenance()
+	receipt.Assets = fresh
+	replaced := func(old Installed) bool {
+		return slices.ContainsFunc(fresh, func(i Installed) bool { return i.Name == old.Name })
+	}
+	for _, old := range r.Receipt.Assets {
+		for _, name := range old.paths() {
+			if replaced(old) && receipt.Fingerprint(name).SHA256 == "" {
+				batch.Remove(name)
+			}
+		}
+	}
+	receipt.Assets = slices.Concat(fresh, slices.DeleteFunc(slices.Clone(r.found.kept), replaced))
+	if r.Work.Program() || r.keptProgram() != nil || !r.inPlace() {
+		return receipt, nil
+	}
+	// Another installer's program is taken as it is.
+	fingerprint, err := r.Root.Fingerprint(r.Layout.Program(), host.Fingerprint{})
+	receipt.Assets = append(receipt.Assets, Installed{
+		Asset{Name: r.programAsset(), Kind: Program}, map[string]host.Fingerprint{r.Layout.Program(): fingerprint},
+	})
+	return receipt, err
+}
