@@ -5,14 +5,14 @@ import (
 )
 
 func (a *app) rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "rkeboot",
-		Short:         "Boot an RKE2 or K3s node from one YAML file",
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
+	root := a.applyCommand("rkeboot", "Boot an RKE2 or K3s node from one YAML file")
+	root.SilenceUsage, root.SilenceErrors = true, true
 	a.outputFlag(root)
+	apply := a.applyCommand("apply", "Bring this node to what the file says (the default command)")
+	apply.Args = cobra.NoArgs
 	root.AddCommand(
+		apply,
+		a.bakeCommand(),
 		a.validateCommand(),
 		a.schemaCommand(),
 		a.versionCommand(),

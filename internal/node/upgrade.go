@@ -1,0 +1,8 @@
+package node
+
+import "context"
+
+// goLive puts what was staged to work.
+func (r *run) goLive(ctx context.Context) error {
+	return r.do(ctx, r.commit, r.prepareHost, r.start, r.wait)
+}

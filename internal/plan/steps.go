@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/rkeboot/rkeboot/internal/distro"
+	"github.com/rkeboot/rkeboot/internal/host"
+)
+
+// Step is one line of a plan, as people and provisioners read it.
+type Step struct {
+	Action Action `json:"action"`
+	What   string `json:"what"`
+	Diff   string `json:"diff,omitempty"`
+}
+
+// Text is the step with its diff indented below.
+func (s Step) Text() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s %s\n", s.Action, s.What)
+	for line := range strings.Lines(s.Diff) {
+		b.WriteString("    " + line)
+	}
+	return b.String()
+}
+
+// Steps lists the plan in the order in which it is applied.
+func (p *Plan) Steps() []Step {
+	var steps []Step
+	add := func(action Action, all ...string) {
+		for _, what := range all {
+			steps = append(steps, Step{Action: action, What: what})
+		}
+	}
+	for _, asset := range p.Release.Work.Install {
+		add("install", asset.Name)
+	}
+	for _, link := range p.Release.Work.Link {
+		add(Link, link.Name)
+	}
+	add(Remove, p.Release.Work.Remove...)
+	if p.Self != "" {
+		add("install", p.Self)
+	}
+	for _, change := range p.Changes {
+		steps = append(steps, Step{change.Action, change.Path, change.Diff})
+	}
+	add("load", p.Preparation.Modules...)
+	for _, sysctl := range p.Preparation.Sysctls {
+		add("set", fmt.Sprintf("%s=%d", sysctl.Name, sysctl.Value))
+	}
+	for _, args := range p.Preparation.Commands {
+		add("run", strings.Join(args, " "))
+	}
+	add("reload", p.Preparation.Refresh...)
+	add("stop", p.Retire...)
+	if p.Enable {
+		add("enable", p.Layout().Unit())
+	}
+	if p.Start {
+		add("start", p.Layout().Unit())
+	} else if p.Starts() {
+		add("restart", p.Layout().Unit()+" for "+strings.Join(p.RestartFor, ", "))
+	}
+	return steps
+}
+
+// Directories lists where this plan or an earlier one may have staged files.
+func (p *Plan) Directories() []string {
+	layout := p.Layout()
+	dirs := append([]string{
+		host.StateDir, host.RunDir, distro.AdminUnitDir, layout.UnitDir(), layout.Bin(""), layout.ImagesDir(), layout.ManifestsDir(),
+		path.Join(layout.Prefix, "share", layout.Distro.Name), layout.Distro.ConfigDir(), path.Dir(layout.EnvFile()),
+	}, SelfDirs...)
+	for _, name := range keysOf(p.Host.State.Owned, p.Host.State.Replaced, p.State.Owned) {
+		dirs = append(dirs, path.Dir(name))
+	}
+	return unique(dirs)
+}

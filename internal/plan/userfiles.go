@@ -1,0 +1,24 @@
+package plan
+
+import "path"
+
+// planUserFiles plans what the file holds beside settings.
+func (p *Plan) planUserFiles() {
+	if wanted := p.File.Registries; wanted != nil {
+		name := p.After.RegistriesFile()
+		change := Change{Path: name, Data: wanted.YAML(), Diff: registriesDiff(p.After.Registries, wanted)}
+		if p.After.Registries != nil && change.Diff == "" {
+			change.Data = p.future.Read(name).Data // the same meaning: keep its comments
+		}
+		p.claim(change)
+	}
+	for _, name := range keysOf(p.File.Manifests) {
+		p.claim(Change{Path: path.Join(p.Layout().ManifestsDir(), name), Data: []byte(p.File.Manifests[name])})
+	}
+	for _, name := range p.UserFiles() {
+		p.claim(Change{Path: name, Data: []byte(p.File.Files[name])})
+	}
+}
+
+// UserFiles lists the paths of the file's `files`.
+func (p *Plan) UserFiles() []string { return keysOf(p.File.Files) }
