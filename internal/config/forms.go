@@ -66,7 +66,7 @@ var forms = map[distro.Form]form{
 	distro.Taint:     {wanted: "written as name=value:Effect", explain: checkTaint},
 	distro.Argument:  {wanted: "written as flag=value", private: true, valid: matches(`-{0,2}[A-Za-z][\w.-]*\+?(=.*)?`)},
 	distro.Variable:  {wanted: "written as NAME=value", valid: matches(`[\w.-]+=.*`)},
-	distro.Mount:     {wanted: "written as /host/path:/pod/path[:ro|rw]", valid: matches(`/[^:]*:/[^:]*(:(?i:ro|rw)(:\w+)?)?`)},
+	distro.Mount:     {wanted: "written as /host/path:/pod/path[:ro|rw]", valid: matches(`/[^:]*:/[^:]*(:(?i:ro|rw)|:\w*:\w*)?`)},
 	distro.Resource:  {wanted: "written as component-setting=amount", explain: checkResource},
 	distro.Image:     {wanted: "an image reference", valid: parses(func(s string) (name.Reference, error) { return name.ParseReference(s) })},
 

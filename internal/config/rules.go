@@ -31,11 +31,13 @@ var refusedKeys = map[string]string{
 	"config":                     "has no effect inside a configuration file",
 }
 
-// rivalKeys are pairs of which upstream would silently use only the second.
+// rivalKeys are pairs of which upstream takes only one, silently or by exiting.
 var rivalKeys = [][2]string{
 	{"token", "token-file"},
 	{"agent-token", "agent-token-file"},
 	{"vpn-auth", "vpn-auth-file"},
+	{"node-external-ip", "cloud-provider-name"},
+	{"node-external-ip", "cloud-provider-config"},
 	{"rancher.token", "rancher.token-file"},
 }
 
@@ -56,7 +58,7 @@ func (r *review) reviewSettings() {
 			r.faultf(pair[0], "is set together with %s; keep one", pair[1])
 		}
 	}
-	if cni := r.Settings["cni"]; len(cni) > 0 && (len(cni) > 2 || (cni[0] == "multus") != (len(cni) == 2) || slices.Index(cni[1:], "multus") >= 0) {
+	if cni := r.Settings["cni"]; len(cni) > 0 && !isCNIChoice(cni) {
 		r.faultf("cni", "must be one plugin, or multus and then one plugin")
 	}
 	const protect = "protect-kernel-defaults"
@@ -66,6 +68,13 @@ func (r *review) reviewSettings() {
 	if r.Settings.Bool("disable-etcd") && r.Settings.Has("datastore-endpoint") {
 		r.faultf("disable-etcd", "cannot be used with datastore-endpoint")
 	}
+}
+
+func isCNIChoice(plugins []string) bool {
+	if plugins[0] == "multus" {
+		plugins = plugins[1:]
+	}
+	return len(plugins) == 1 && plugins[0] != "multus"
 }
 
 // reviewFor judges the file for one kind of node. A nil distribution, an empty

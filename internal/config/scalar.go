@@ -19,7 +19,7 @@ const (
 
 var (
 	// placeholder is what Jinja, Go, Terraform and shell templates leave behind.
-	placeholder = regexp.MustCompile(`\{\{.*\}\}|\$\{[\w .:\[\]-]+\}|<no value>|^\$[A-Z][A-Z_]+$|^<[\w -]+>$`)
+	placeholder = regexp.MustCompile(`\{\{.*\}\}|\$\{[\w .:\[\]-]+\}|<no value>|^\$([A-Z]{2,}|[A-Z][A-Z\d]*(_[A-Z\d]+)+)$|^<[\w -]+>$`)
 	curlyQuoted = regexp.MustCompile(`^[“”„‘’].*[“”‘’]$`)
 )
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -132,7 +133,7 @@ func (s Settings) meaning(name string) []string {
 func canonical(form distro.Form, value string) string {
 	switch form {
 	case distro.Bool:
-		if on, err := strconv.ParseBool(value); err == nil {
+		if on, err := strconv.ParseBool(cmp.Or(value, "false")); err == nil {
 			return strconv.FormatBool(on)
 		}
 	case distro.Path:
@@ -237,7 +238,7 @@ func (s Settings) Secrets() []report.Secret {
 				for _, field := range secretField.FindAllStringSubmatch(value, -1) {
 					secrets = append(secrets, report.Secret(field[1]))
 				}
-			case key.Form == distro.Variable && secretName.MatchString(variable):
+			case (key.Form == distro.Variable || key.Form == distro.Argument) && secretName.MatchString(variable):
 				secrets = append(secrets, report.Secret(assigned))
 			}
 		}

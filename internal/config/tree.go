@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -106,7 +107,7 @@ var syntaxHints = []struct {
 	{regexp.MustCompile(`\x00`), "save the file as UTF-8 text"},
 	{regexp.MustCompile(`\x{a0}`), "the line holds a no-break space; type a plain one"},
 	{regexp.MustCompile(`^\s*[\w.-]+(:\S|\s*=)`), "write key: value, with a colon and a space"},
-	{regexp.MustCompile("(: |- )([*@%`!&|>]|.*:( |$))"), "put the value in quotes"},
+	{regexp.MustCompile("(: |- )[*@%`!&]|: .*:( |$)"), "put the value in quotes"},
 }
 
 // syntaxError places and explains err. The library names the line where the
@@ -120,13 +121,19 @@ func syntaxError(text string, err error) *placedError {
 	})
 	line := strings.TrimSuffix(lines[at], "\n")
 	message := "not valid YAML: " + lineNumber.ReplaceAllString(unquoted(err).Error(), "")
-	for _, known := range syntaxHints {
-		if known.line.MatchString(line) {
-			message += "; " + known.hint
-			break
-		}
+	if hint := cmp.Or(hintFor(line), hintFor(lines[max(at-1, 0)])); hint != "" { // a plain value runs on into the next line
+		message += "; " + hint
 	}
 	return &placedError{position{at + 1, len(line) - len(strings.TrimLeft(line, " ")) + 1}, message}
+}
+
+func hintFor(line string) string {
+	for _, known := range syntaxHints {
+		if known.line.MatchString(line) {
+			return known.hint
+		}
+	}
+	return ""
 }
 
 // parseOne returns a text's only document as a plain tree: no alias, no merge

@@ -33,14 +33,15 @@ var KubeletRemovals = map[string]int{
 }
 
 // Packaged names the manifests that a server writes at every start, over any
-// file of the same name. These are also the names that disable takes.
+// file of the same name.
 func (d *Distro) Packaged() []string { return packaged[d] }
 
 var packaged = map[*Distro][]string{
 	RKE2: {
 		"rke2-calico", "rke2-calico-crd", "rke2-canal", "rke2-cilium", "rke2-coredns", "rke2-flannel",
-		"rke2-ingress-nginx", "rke2-metrics-server", "rke2-multus", "rke2-runtimeclasses",
-		"rke2-snapshot-controller", "rke2-snapshot-controller-crd", "rke2-traefik", "rke2-traefik-crd",
+		"rke2-ingress-nginx", "rke2-metrics-server", "rke2-multus", "rke2-ovirt-csi-driver", "rke2-runtimeclasses",
+		"rke2-security-responder", "rke2-snapshot-controller", "rke2-snapshot-controller-crd",
+		"rke2-snapshot-validation-webhook", "rke2-traefik", "rke2-traefik-crd",
 		"harvester-cloud-provider", "harvester-csi-driver", "rancher-vsphere-cpi", "rancher-vsphere-csi",
 	},
 	K3s: {"ccm", "coredns", "local-storage", "rolebindings", "runtimes", "traefik"},
