@@ -10,7 +10,9 @@ import (
 	"sync"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -22,6 +24,7 @@ const nodeUserPrefix = "system:node:"
 // Client is one credential's view of the Kubernetes API.
 type Client struct {
 	api    kubernetes.Interface
+	leases coordination.LeaseInterface
 	config *rest.Config
 }
 
@@ -53,7 +56,9 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read kubeconfig: %w", err)
 	}
-	return &Client{api: api, config: config}, nil
+	c := &Client{api: api, config: config}
+	c.leases, err = c.connectLeases()
+	return c, err
 }
 
 // Address is the API's URL.
@@ -75,4 +80,14 @@ func (c *Client) OwnName() (string, error) {
 		return "", errors.New("the credential is not a kubelet's")
 	}
 	return name, nil
+}
+
+// IsAbsent reports whether the API said that there is no such object.
+func IsAbsent(err error) bool { return apierrors.IsNotFound(err) }
+
+func unlessAbsent(err error) error {
+	if IsAbsent(err) {
+		return nil
+	}
+	return err
 }

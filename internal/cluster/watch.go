@@ -32,6 +32,25 @@ func (p *pacer) wait(ctx context.Context) error {
 	}
 }
 
+// Retry calls attempt until it succeeds, the API refuses it for good, or ctx
+// ends. During an upgrade the API comes and goes.
+func Retry(ctx context.Context, attempt func(context.Context) error) error {
+	var pace pacer
+	for {
+		bounded, cancel := context.WithTimeout(ctx, requestTimeout)
+		err := attempt(bounded)
+		cancel()
+		if err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+			return err
+		}
+		if stopped := pace.wait(ctx); errors.Is(stopped, context.Canceled) {
+			return stopped
+		} else if stopped != nil {
+			return err
+		}
+	}
+}
+
 // watchable is the part of a typed client that follows one object.
 type watchable[T metav1.Object] interface {
 	Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error)
