@@ -13,6 +13,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		apply,
 		a.bakeCommand(),
+		a.bundleCommand(),
 		a.validateCommand(),
 		a.schemaCommand(),
 		a.versionCommand(),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/rkeboot/rkeboot/internal/distro"
 )
@@ -25,6 +26,10 @@ type manifest struct {
 }
 
 func (m manifest) files() []Asset { return append([]Asset{m.Sums}, m.Assets...) }
+
+func (m manifest) lists(name string) bool {
+	return slices.ContainsFunc(m.Assets, func(a Asset) bool { return a.Name == name })
+}
 
 func (m manifest) encode() ([]byte, error) {
 	data, err := json.MarshalIndent(m, "", "  ")

@@ -21,7 +21,7 @@ const (
 // Asset is one file of a release, as its source has it.
 type Asset struct {
 	Name   string `json:"name"`
-	Kind   Kind   `json:"kind"`
+	Kind   Kind   `json:"kind,omitempty"`
 	Set    string `json:"set,omitempty"` // of images
 	SHA256 string `json:"sha256,omitempty"`
 	Size   int64  `json:"size,omitempty"` // 0 if unknown

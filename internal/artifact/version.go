@@ -122,7 +122,7 @@ func searchVersion(r io.Reader, expected distro.Version) (distro.Version, error)
 }
 
 func chooseVersion(found []distro.Version, expected distro.Version) (distro.Version, error) {
-	if slices.Contains(found, expected) {
+	if slices.Contains(found, expected) || len(found) == 0 && !expected.IsZero() {
 		return expected, nil
 	}
 	// RKE2 is built on K3s and may name its version too.

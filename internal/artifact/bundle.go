@@ -1,0 +1,278 @@
+package artifact
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/rkeboot/rkeboot/internal/config"
+	"github.com/rkeboot/rkeboot/internal/distro"
+	"github.com/rkeboot/rkeboot/internal/host"
+	"github.com/rkeboot/rkeboot/internal/report"
+)
+
+// BundleOptions say where and in which form a bundle is written.
+type BundleOptions struct {
+	To      string // one file if it ends in .tar or with Embed, else a directory
+	Arch    string
+	Embed   bool
+	Program string // the rkeboot to embed in; this one if empty
+}
+
+// Bundled describes a bundle that was written.
+type Bundled struct {
+	Path    string         `json:"path"`
+	Version distro.Version `json:"version"`
+	Arch    string         `json:"arch"`
+	SHA256  string         `json:"sha256"` // of the manifest
+	Files   []Asset        `json:"files"`
+}
+
+// Text ends with the lines that pin the bundle.
+func (b Bundled) Text() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s holds %s for %s:\n", b.Path, b.Version, b.Arch)
+	for _, file := range b.Files {
+		fmt.Fprintf(&text, "  %9s  %s\n", humanize.Bytes(uint64(file.Size)), file.Name)
+	}
+	fmt.Fprintf(&text, "To pin it in a node's file:\nartifact:\n  sha256: %s\n", b.SHA256)
+	return text.String()
+}
+
+// bundler gathers a release's files, untouched, and then gives them their form.
+type bundler struct {
+	*Release
+	BundleOptions
+	out     *report.Output
+	target  string // To, absolute
+	batch   *host.Batch
+	carrier carrier
+	files   []*os.File // one for each asset of the work
+}
+
+// WriteBundle gathers the verified release that file asks for. The same input
+// gives the same bytes, and a failure leaves nothing.
+func WriteBundle(ctx context.Context, out *report.Output, file *config.File, options BundleOptions) (*Bundled, error) {
+	options.Arch = cmp.Or(options.Arch, runtime.GOARCH)
+	b := &bundler{BundleOptions: options, out: out, batch: host.Live.NewBatch()}
+	defer b.batch.Discard()
+	if err := b.prepare(); err != nil {
+		return nil, err
+	}
+	embedded, err := Embedded()
+	if err != nil {
+		return nil, err
+	}
+	layout := distro.Layout{Distro: cmp.Or(file.Distro, embedded, distro.RKE2)}
+	if b.Release, err = Resolve(ctx, out, Request{File: file, Settings: file.Settings, Layout: layout, Arch: options.Arch, Purpose: Bundle}); err != nil {
+		return nil, err
+	}
+	defer b.Close()
+	var digest string
+	var m manifest
+	err = b.attempt(ctx, out, func() (err error) {
+		defer b.closeFiles()
+		b.batch.Discard()
+		if m, err = b.gather(ctx); err == nil {
+			digest, err = b.write(m)
+		}
+		return err
+	})
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
+	}
+	if err := b.batch.Commit(); err != nil {
+		return nil, err
+	}
+	return &Bundled{options.To, m.Version, m.Arch, digest, m.files()}, nil
+}
+
+func (b *bundler) oneFile() bool { return b.Embed || strings.HasSuffix(b.To, ".tar") }
+
+// prepare refuses what is wrong with the options before anything is fetched.
+func (b *bundler) prepare() (err error) {
+	if b.target, err = filepath.Abs(b.To); err != nil {
+		return err
+	}
+	info, statErr := os.Stat(b.target)
+	switch _, f := splitName(b.To); {
+	case b.To == "":
+		return report.Failf(report.Invalid, "--to is empty").Fixf("name a directory, or a file that ends in .tar")
+	case b.Program != "" && !b.Embed:
+		return report.Failf(report.Invalid, "--program is only for --embed").Fixf("add --embed, or leave --program out")
+	case f != nil && f != tarFormat:
+		return report.Failf(report.Invalid, "%s: a bundle's files are compressed already", b.To).
+			Fixf("write a .tar; rkeboot still reads it if you compress it afterwards")
+	case statErr == nil && b.oneFile() && !info.Mode().IsRegular():
+		return report.Failf(report.Invalid, "%s exists and is not a regular file", b.To).Fixf("give --to a file's name")
+	case statErr == nil && !b.oneFile() && !info.IsDir():
+		return report.Failf(report.Invalid, "%s exists and is not a directory", b.To).Fixf("give --to a directory, or a name that ends in .tar")
+	case !b.Embed:
+		return nil
+	}
+	if b.carrier, err = loadCarrier(b.Program, b.BundleOptions.Arch); err != nil {
+		return report.Failf(report.Invalid, "%s cannot hold the release: %w", cmp.Or(b.Program, "this rkeboot"), err).
+			Fixf("name a plain rkeboot for linux/%s with --program", b.BundleOptions.Arch)
+	}
+	return nil
+}
+
+func (b *bundler) closeFiles() {
+	for _, file := range b.files {
+		_ = file.Close()
+	}
+}
+
+func (b *bundler) gather(ctx context.Context) (manifest, error) {
+	c := b.from
+	m := manifest{
+		Format: manifestFormat, Version: b.Version, Arch: b.Release.Arch,
+		Sums:   Asset{Name: distro.SumsAsset(b.Release.Arch), SHA256: host.Digest(c.sumsText), Size: int64(len(c.sumsText))},
+		Assets: make([]Asset, len(b.Work.Install)),
+	}
+	b.files = make([]*os.File, len(m.Assets))
+	err := b.eachAsset(ctx, func(ctx context.Context, i int, asset Asset) (err error) {
+		if b.files[i], err = b.save(ctx, asset); err != nil {
+			return err
+		}
+		info, err := b.files[i].Stat()
+		if err == nil {
+			asset.Size = info.Size()
+		}
+		m.Assets[i] = asset
+		return err
+	})
+	for i := 0; i < len(m.Assets) && err == nil; i++ { // one at a time, since each decoder needs its window
+		err = m.Assets[i].blame(b.lookInside(ctx, m.Assets[i], b.files[i]))
+	}
+	return m, err
+}
+
+// save returns the verified asset, open for reading.
+func (b *bundler) save(ctx context.Context, asset Asset) (file *os.File, err error) {
+	s, err := b.open(ctx, b.out, asset)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	if b.oneFile() {
+		file, err = scratchFile(host.Live.Nearest(filepath.Dir(b.target)))
+	} else {
+		file, err = b.batch.Create(filepath.Join(b.target, asset.Name), 0o644)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := s.saveTo(ctx, file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return reopen(file)
+}
+
+func (b *bundler) lookInside(ctx context.Context, asset Asset, file *os.File) error {
+	if asset.Kind == Program {
+		if b.from.program != nil {
+			return nil
+		}
+		saved := &catalog{
+			source: &indexed{file, b.from.String(), map[string]part{asset.Name: {0, asset.Size}}},
+			sums:   b.from.sums, sizes: map[string]int64{asset.Name: asset.Size},
+		}
+		if err := b.unpackAside(ctx, b.out, saved); err != nil {
+			return err
+		}
+		return saved.program.file.Close()
+	}
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	plain, err := decompress(io.NewSectionReader(file, 0, asset.Size))
+	if err != nil {
+		return unusable(asset.Name, err)
+	}
+	defer plain.Close()
+	err = b.checkContents(asset, limited(plain, maxArchiveSize), true)
+	return cmp.Or(ctx.Err(), err)
+}
+
+// write stages the bundle in its form and returns the manifest's digest.
+func (b *bundler) write(m manifest) (string, error) {
+	encoded, err := m.encode()
+	if err != nil {
+		return "", err
+	}
+	switch {
+	case b.Embed:
+		err = b.writeExecutable(m, encoded)
+	case b.oneFile():
+		err = b.writeTar(m, encoded)
+	default:
+		err = b.writeDirectory(m, encoded)
+	}
+	return host.Digest(encoded), err
+}
+
+// contents returns a reader for each of the manifest's files.
+func (b *bundler) contents(m manifest) []io.Reader {
+	readers := []io.Reader{bytes.NewReader(b.from.sumsText)}
+	for i, file := range b.files {
+		readers = append(readers, io.NewSectionReader(file, 0, m.Assets[i].Size))
+	}
+	return readers
+}
+
+func (b *bundler) writeDirectory(m manifest, encoded []byte) error {
+	name := filepath.Join(b.target, manifestName)
+	if data, err := os.ReadFile(name); err == nil { // an earlier bundle's files would be mistaken for this one's
+		earlier, _ := parseManifest(data)
+		for _, file := range earlier.Assets {
+			if !m.lists(file.Name) {
+				b.batch.Remove(filepath.Join(b.target, file.Name))
+			}
+		}
+	}
+	return errors.Join(b.batch.Write(filepath.Join(b.target, m.Sums.Name), b.from.sumsText, 0o644), b.batch.Write(name, encoded, 0o644))
+}
+
+// writeTar puts the manifest first and the files in the order of installing,
+// so that a compressed copy is read in one pass.
+func (b *bundler) writeTar(m manifest, encoded []byte) error {
+	file, err := b.batch.Create(b.target, 0o644)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	archive := tar.NewWriter(file)
+	entries := append([]Asset{{Name: manifestName, Size: int64(len(encoded))}}, m.files()...)
+	for i, content := range append([]io.Reader{bytes.NewReader(encoded)}, b.contents(m)...) {
+		header := &tar.Header{Name: entries[i].Name, Size: entries[i].Size, Mode: 0o644, ModTime: time.Unix(0, 0), Format: tar.FormatGNU}
+		if err := archive.WriteHeader(header); err != nil {
+			return err
+		}
+		if _, err := io.Copy(archive, buffer(content)); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+func (b *bundler) writeExecutable(m manifest, encoded []byte) error {
+	if err := b.carrier.describe(m, encoded); err != nil {
+		return err
+	}
+	file, err := b.batch.Create(b.target, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, io.MultiReader(bytes.NewReader(b.carrier.program), io.MultiReader(b.contents(m)...), bytes.NewReader(encoded)))
+	return errors.Join(err, file.Close())
+}
