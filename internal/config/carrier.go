@@ -122,11 +122,11 @@ func writtenFile(outer Document, root *yaml.Node, path string) ([]Document, erro
 		if err != nil || len(parts) != 1 {
 			return nil, outer.failure(errorAt(content.key, "content is not what its encoding says, or passes a limit"))
 		}
-		document := Document{Origin: outer.Origin + " (" + path + ")", Text: parts[0].text}
+		document := Document{Origin: outer.Origin, Text: parts[0].text, inside: " (" + path + ")"}
 		if len(file) > 0 && tidyBool(lookup(item, "append").text()) == "true" {
 			document.Text = file[0].Text + document.Text
 		} else if content.value.Style == yaml.LiteralStyle && lookup(item, "encoding").value == nil {
-			document.Origin, document.offset = outer.Origin, content.within(position{})
+			document.inside, document.offset = "", content.within(position{})
 		}
 		file = []Document{document}
 	}

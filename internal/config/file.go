@@ -19,6 +19,7 @@ type Document struct {
 
 	// A document inside a cloud-config is reported by its place there.
 	offset position   // of a block of text
+	inside string     // names a text whose lines are not the cloud-config's, as in base64
 	tree   *yaml.Node // of a value, which Text only restates
 }
 

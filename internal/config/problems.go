@@ -65,7 +65,7 @@ func (r *review) verdict() error {
 func (d Document) failure(problems ...*placedError) error {
 	var details []string
 	for _, p := range problems {
-		details = append(details, fmt.Sprintf("%s:%d:%d: %s", d.Origin, p.line+d.offset.line, p.column+d.offset.column, p.message))
+		details = append(details, fmt.Sprintf("%s:%d:%d: %s", d.Origin+d.inside, p.line+d.offset.line, p.column+d.offset.column, p.message))
 	}
 	failure := report.Failf(report.Invalid, "%s", details[0])
 	if len(details) > 1 {

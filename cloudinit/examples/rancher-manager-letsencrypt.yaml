@@ -1,0 +1,54 @@
+#cloud-config
+# A server that runs Rancher Manager with a certificate from Let's Encrypt,
+# which must reach the hostname on port 80.
+# Choose a Rancher version that supports this Kubernetes version.
+write_files:
+  - path: /etc/rkeboot/config.yaml
+    permissions: "0600"
+    content: |
+      role: server
+      version: v1.34.3+rke2r1
+      token: <server-token>
+      agent-token: <agent-token>
+      manifests:
+        cert-manager.yaml: |
+          apiVersion: helm.cattle.io/v1
+          kind: HelmChart
+          metadata: {name: cert-manager, namespace: kube-system}
+          spec:
+            repo: https://charts.jetstack.io
+            chart: cert-manager
+            version: <chart-version>
+            targetNamespace: cert-manager
+            createNamespace: true
+            failurePolicy: abort # the default would uninstall a release that fails
+            valuesContent: |
+              crds:
+                enabled: true
+        rancher.yaml: |
+          apiVersion: helm.cattle.io/v1
+          kind: HelmChart
+          metadata: {name: rancher, namespace: kube-system}
+          spec:
+            repo: https://releases.rancher.com/server-charts/stable
+            chart: rancher
+            version: <chart-version>
+            targetNamespace: cattle-system
+            createNamespace: true
+            failurePolicy: abort # the default would uninstall a release that fails
+            valuesContent: |
+              hostname: rancher.example.com
+              replicas: 1
+              bootstrapPassword: <first-admin-password>
+              extraEnv:
+                - {name: CATTLE_SERVER_URL, value: "https://rancher.example.com"}
+              ingress:
+                tls:
+                  source: letsEncrypt
+              letsEncrypt:
+                email: admin@example.com
+                ingress:
+                  class: nginx # traefik on K3s, and on new RKE2 clusters from 1.36
+              agentTLSMode: system-store # Rancher has no CA of its own to hand to agents
+runcmd:
+  - rkeboot
