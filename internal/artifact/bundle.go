@@ -57,7 +57,7 @@ type bundler struct {
 	out     *report.Output
 	target  string // To, absolute
 	batch   *host.Batch
-	carrier carrier
+	carrier []byte     // the plain rkeboot to embed in
 	files   []*os.File // one for each asset of the work
 }
 
@@ -121,7 +121,7 @@ func (b *bundler) prepare() (err error) {
 	case !b.Embed:
 		return nil
 	}
-	if b.carrier, err = loadCarrier(b.Program, b.BundleOptions.Arch); err != nil {
+	if b.carrier, err = ReadRkeboot(b.Program, b.BundleOptions.Arch); err != nil {
 		return report.Failf(report.Invalid, "%s cannot hold the release: %w", cmp.Or(b.Program, "this rkeboot"), err).
 			Fixf("name a plain rkeboot for linux/%s with --program", b.BundleOptions.Arch)
 	}
@@ -266,13 +266,13 @@ func (b *bundler) writeTar(m manifest, encoded []byte) error {
 }
 
 func (b *bundler) writeExecutable(m manifest, encoded []byte) error {
-	if err := b.carrier.describe(m, encoded); err != nil {
+	if err := fillSlot(b.carrier, m, encoded); err != nil {
 		return err
 	}
 	file, err := b.batch.Create(b.target, 0o755)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, io.MultiReader(bytes.NewReader(b.carrier.program), io.MultiReader(b.contents(m)...), bytes.NewReader(encoded)))
+	_, err = io.Copy(file, io.MultiReader(bytes.NewReader(b.carrier), io.MultiReader(b.contents(m)...), bytes.NewReader(encoded)))
 	return errors.Join(err, file.Close())
 }

@@ -136,48 +136,43 @@ func Self() (io.ReadCloser, error) {
 	), []io.Closer{file}}, nil
 }
 
-// carrier is a plain rkeboot that is about to get a payload.
-type carrier struct {
-	program []byte
-	slotAt  int
-}
-
-// loadCarrier reads the rkeboot of that name, or else this one.
-func loadCarrier(name, arch string) (carrier, error) {
+// ReadRkeboot returns the plain rkeboot for linux/arch of that name, or else this one.
+func ReadRkeboot(name, arch string) ([]byte, error) {
 	open := Self
 	if name != "" {
 		open = func() (io.ReadCloser, error) { return os.Open(name) }
 	}
 	file, err := open()
 	if err != nil {
-		return carrier{}, err
+		return nil, err
 	}
 	defer file.Close()
-	program, err := io.ReadAll(limited(file, maxProgramSize))
+	program, err := io.ReadAll(limited(file, maxRkebootSize))
 	if err != nil {
-		return carrier{}, err
+		return nil, err
 	}
-	if err := checkMachine(bytes.NewReader(program), arch); err != nil {
-		return carrier{}, err
+	if err := checkArch(bytes.NewReader(program), arch); err != nil {
+		return nil, err
 	}
-	before, after, _ := bytes.Cut(program, slotLabel())
+	_, after, _ := bytes.Cut(program, slotLabel())
 	if len(after) < slotLength {
-		return carrier{}, errors.New("it is not an rkeboot that can hold this format of payload")
+		return nil, errors.New("it is not an rkeboot, or one with another format of payload")
 	} else if len(bytes.TrimSpace(after[:slotLength])) > 0 {
-		return carrier{}, errors.New("it already holds a payload")
+		return nil, errors.New("it already holds a payload")
 	}
-	return carrier{program, len(before) + len(slotLabel())}, nil
+	return program, nil
 }
 
-// describe fills in the slot.
-func (c carrier) describe(m manifest, encoded []byte) error {
-	p := payload{Distro: m.Version.Distro.Name, Manifest: host.Digest(encoded), SlotAt: int64(c.slotAt), FilesAt: int64(len(c.program))}
+// fillSlot describes a bundle in the plain rkeboot that is about to carry it.
+func fillSlot(program []byte, m manifest, encoded []byte) error {
+	p := payload{Distro: m.Version.Distro.Name, Manifest: host.Digest(encoded), FilesAt: int64(len(program))}
+	p.SlotAt = int64(bytes.Index(program, slotLabel()) + len(slotLabel()))
 	p.ManifestAt = p.FilesAt
 	for _, file := range m.files() {
 		p.ManifestAt += file.Size
 	}
 	p.End = p.ManifestAt + int64(len(encoded))
 	text, err := json.Marshal(p)
-	copy(c.program[c.slotAt:][:slotLength], text)
+	copy(program[p.SlotAt:][:slotLength], text)
 	return err
 }

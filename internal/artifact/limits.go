@@ -11,6 +11,7 @@ import (
 const (
 	maxTextSize    = 4 << 20   // sums, manifests and lists
 	maxProgramSize = 1 << 30   // unpacked
+	maxRkebootSize = 200 << 20 // to embed in
 	maxSupportSize = 16 << 20  // the tarball's other files, together
 	maxEntries     = 1000      // in the tarball
 	maxArchiveSize = 256 << 30 // an image archive, packed or unpacked

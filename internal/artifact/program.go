@@ -107,7 +107,7 @@ func (r *Release) unpack(ctx context.Context, out *report.Output, c *catalog, fi
 }
 
 func (r *Release) checkProgram(ctx context.Context, c *catalog, file *os.File, name string) error {
-	if err := checkMachine(file, r.Arch); err != nil {
+	if err := checkArch(file, r.Arch); err != nil {
 		return err
 	}
 	version, err := identify(ctx, file, name, r.Version)

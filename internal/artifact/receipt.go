@@ -36,7 +36,7 @@ type Receipt struct {
 	Arch     string         `json:"arch"`
 	Prefix   string         `json:"prefix"`
 	Baked    bool           `json:"baked,omitempty"`
-	Source   string         `json:"source,omitempty"`   // empty if another installer brought the release
+	Source   string         `json:"source,omitempty"`   // empty in an image, and after another installer
 	Sums     string         `json:"sums,omitempty"`     // digest of the checksum file
 	Manifest string         `json:"manifest,omitempty"` // digest of the bundle's manifest
 	Assets   []Installed    `json:"assets"`

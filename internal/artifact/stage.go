@@ -269,9 +269,11 @@ func (r *Release) provenance() Receipt {
 		receipt = r.Receipt
 	}
 	receipt.Version, receipt.Arch, receipt.Prefix, receipt.Assets = r.Version, r.Arch, r.Layout.Prefix, nil
-	receipt.Baked = receipt.Baked || r.Purpose == Bake
 	if r.from != nil {
 		receipt.Source, receipt.Sums, receipt.Manifest = r.from.String(), host.Digest(r.from.sumsText), r.from.manifest
+	}
+	if r.Purpose == Bake { // a mirror may have its key in the URL's path
+		receipt.Baked, receipt.Source = true, ""
 	}
 	return receipt
 }

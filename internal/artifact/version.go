@@ -58,8 +58,8 @@ func ProgramVersion(ctx context.Context, name string) (distro.Version, error) {
 
 // identify runs the program as name, if there is a name and it can run here.
 func identify(ctx context.Context, file *os.File, name string, expected distro.Version) (distro.Version, error) {
-	program, err := elf.NewFile(file)
-	if foreign := err == nil && (runtime.GOOS != "linux" || program.Machine != machines[runtime.GOARCH]); !foreign && name != "" {
+	arch := archOf(file)
+	if foreign := arch != "" && (runtime.GOOS != "linux" || arch != runtime.GOARCH); !foreign && name != "" {
 		version, err := runVersion(ctx, file, name)
 		if !errors.Is(err, os.ErrPermission) { // as on a noexec mount
 			return version, err
@@ -135,18 +135,36 @@ func chooseVersion(found []distro.Version, expected distro.Version) (distro.Vers
 	return found[0], nil
 }
 
-func checkMachine(file io.ReaderAt, arch string) error {
+// ArchOf returns the architecture of the program in a file; "" if it holds none.
+func ArchOf(name string) string {
+	file, _, err := openRegular(name)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	return archOf(file)
+}
+
+func archOf(file io.ReaderAt) string {
 	program, err := elf.NewFile(file)
 	if err != nil {
-		return errors.New("it is not a Linux program")
+		return ""
 	}
-	for name, machine := range machines {
-		if machine == program.Machine && name != arch {
-			return fmt.Errorf("it is a program for %s, not %s", name, arch)
+	for arch, machine := range machines {
+		if machine == program.Machine {
+			return arch
 		}
 	}
-	if program.Machine != machines[arch] {
-		return fmt.Errorf("it is a program for %s, not %s", program.Machine, arch)
+	return program.Machine.String()
+}
+
+func checkArch(file io.ReaderAt, want string) error {
+	switch arch := archOf(file); arch {
+	case want:
+		return nil
+	case "":
+		return errors.New("it is not a Linux program")
+	default:
+		return fmt.Errorf("it is a program for %s, not %s", arch, want)
 	}
-	return nil
 }
