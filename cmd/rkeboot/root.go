@@ -16,6 +16,9 @@ func (a *app) rootCommand() *cobra.Command {
 		a.bundleCommand(),
 		a.validateCommand(),
 		a.schemaCommand(),
+		a.openstackCommand(),
+		a.rancherCommand(),
+		a.harvesterCommand(),
 		a.versionCommand(),
 	)
 	return root

@@ -9,6 +9,17 @@ const (
 	SystemAgentEnvFile   = AdminUnitDir + "/" + SystemAgent + ".env"
 	SystemAgentConfigDir = "/etc/rancher/agent"
 	SystemAgentDataDir   = "/var/lib/rancher/agent"
+
+	// SystemAgentID names the machine to Rancher.
+	SystemAgentID = SystemAgentConfigDir + "/cattle-id"
+	// SystemAgentConnection is Rancher's reply to the registration.
+	SystemAgentConnection = SystemAgentDataDir + "/rancher2_connection_info.json"
+
+	// The agent and whoever restarts it tell each other so through these files.
+	SystemAgentInterlockDir   = SystemAgentDataDir + "/interlock"
+	SystemAgentBusy           = SystemAgentInterlockDir + "/applyinator-active"
+	SystemAgentRestartPending = SystemAgentInterlockDir + "/restart-pending"
+
 	// SystemAgentFallbackPrefix replaces [DefaultPrefix] where that will not do.
 	SystemAgentFallbackPrefix = "/opt/" + SystemAgent
 )
