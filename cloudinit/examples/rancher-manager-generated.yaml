@@ -1,6 +1,7 @@
 #cloud-config
 # A server that runs Rancher Manager with a certificate from Rancher's own CA.
 # Choose a Rancher version that supports this Kubernetes version.
+# Its first password is in the Secret cattle-system/bootstrap-secret.
 write_files:
   - path: /etc/rkeboot/config.yaml
     permissions: "0600"
@@ -38,7 +39,6 @@ write_files:
             valuesContent: |
               hostname: rancher.example.com
               replicas: 1
-              bootstrapPassword: <first-admin-password>
               extraEnv:
                 - {name: CATTLE_SERVER_URL, value: "https://rancher.example.com"}
               ingress:

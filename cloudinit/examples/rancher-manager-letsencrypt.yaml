@@ -2,6 +2,7 @@
 # A server that runs Rancher Manager with a certificate from Let's Encrypt,
 # which must reach the hostname on port 80.
 # Choose a Rancher version that supports this Kubernetes version.
+# Its first password is in the Secret cattle-system/bootstrap-secret.
 write_files:
   - path: /etc/rkeboot/config.yaml
     permissions: "0600"
@@ -39,7 +40,6 @@ write_files:
             valuesContent: |
               hostname: rancher.example.com
               replicas: 1
-              bootstrapPassword: <first-admin-password>
               extraEnv:
                 - {name: CATTLE_SERVER_URL, value: "https://rancher.example.com"}
               ingress:

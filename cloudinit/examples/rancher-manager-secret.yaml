@@ -2,6 +2,7 @@
 # A server that runs Rancher Manager with your own certificate, from a private CA.
 # For a public CA, drop tls-ca and privateCA, and set agentTLSMode: system-store.
 # Choose a Rancher version that supports this Kubernetes version.
+# Its first password is in the Secret cattle-system/bootstrap-secret.
 write_files:
   - path: /etc/rkeboot/config.yaml
     permissions: "0600"
@@ -46,7 +47,6 @@ write_files:
             valuesContent: |
               hostname: rancher.example.com
               replicas: 1
-              bootstrapPassword: <first-admin-password>
               extraEnv:
                 - {name: CATTLE_SERVER_URL, value: "https://rancher.example.com"}
               ingress:
