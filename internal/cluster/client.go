@@ -91,3 +91,6 @@ func unlessAbsent(err error) error {
 	}
 	return err
 }
+
+// IsForbidden reports whether the credential lacks a right.
+func IsForbidden(err error) bool { return apierrors.IsForbidden(err) }

@@ -1,0 +1,18 @@
+package distro
+
+// Kubeconfig is the strongest credential that the node has of its own.
+func (l Layout) Kubeconfig() string {
+	if l.Role == Server {
+		return l.Distro.AdminKubeconfig()
+	}
+	return l.KubeletKubeconfig()
+}
+
+// EtcdDir exists on a server that is a member of etcd.
+func (l Layout) EtcdDir() string { return l.Data("server/db/etcd") }
+
+// SQLiteFile is the datastore of a K3s server that has no other.
+func (l Layout) SQLiteFile() string { return l.Data("server/db/state.db") }
+
+// SnapshotsDir is where a server keeps snapshots unless etcd-snapshot-dir is set.
+func (l Layout) SnapshotsDir() string { return l.Data("server/db/snapshots") }
