@@ -158,17 +158,22 @@ func (s *session) generateKubeconfig(ctx context.Context, clusterPath string) (k
 }
 
 func (s *session) parseKubeconfig(text string) (kubeconfig, error) {
-	// Loading alone, unlike making a client, reads no file that the text names.
-	if config, err := clientcmd.Load([]byte(text)); err == nil {
+	token := tokenOf(text)
+	if token == "" {
+		return kubeconfig{}, report.Failf(report.Refused, "%s did not return a kubeconfig with a token", s.base).
+			Fixf("check that the setting kubeconfig-generate-token is true")
+	}
+	learnToken(s.out, token)
+	return kubeconfig{[]byte(text), token}, nil
+}
+
+func tokenOf(kubeconfig string) report.Secret {
+	if config, err := clientcmd.Load([]byte(kubeconfig)); err == nil {
 		for _, user := range config.AuthInfos {
-			if token := report.Secret(user.Token); token != "" {
-				learnToken(s.out, token)
-				return kubeconfig{[]byte(text), token}, nil
-			}
+			return report.Secret(user.Token) // these have one user
 		}
 	}
-	return kubeconfig{}, report.Failf(report.Refused, "%s did not return a kubeconfig with a token", s.base).
-		Fixf("check that the setting kubeconfig-generate-token is true")
+	return ""
 }
 
 // revoke deletes the token of a kubeconfig that could not be stored.
