@@ -59,20 +59,6 @@ func Configure(file *config.File, h *facts.Host, layout distro.Layout, overwrite
 	return p
 }
 
-// Image plans a system that is not a node yet: no configuration and no start.
-func Image(file *config.File, h *facts.Host, layout distro.Layout) *Plan {
-	p := blank(file, h, layout)
-	p.After.Settings, p.After.Registries = file.Settings, file.Registries
-	if dir := file.Settings.String("data-dir"); dir != "" {
-		p.After.Layout.DataDir = dir
-	}
-	p.planSelf()
-	p.planUnit()
-	p.planPreparation()
-	p.Preparation = Preparation{} // the image's first boot takes the files up
-	return p
-}
-
 func blank(file *config.File, h *facts.Host, layout distro.Layout) *Plan {
 	p := &Plan{File: file, Host: h, Install: h.Install(layout.Distro), Before: h.Files.Setup(layout), future: h.Files.Future()}
 	p.After = p.Before
