@@ -27,10 +27,9 @@ func (r *Release) Stage(ctx context.Context, out *report.Output, batch *host.Bat
 	if err := r.Root.Sweep(r.Layout.ImagesDir(), BakedDir); err != nil {
 		return Receipt{}, err
 	}
-	before := batch.Names()
 	err = r.attempt(ctx, out, func() (err error) {
 		if receipt, err = r.stage(ctx, out, batch); err != nil {
-			batch.Drop(slices.DeleteFunc(batch.Names(), func(name string) bool { return slices.Contains(before, name) })...)
+			batch.Drop(r.Layout.ImagesDir(), BakedDir) // the next source may have other archives
 		}
 		return err
 	})
@@ -108,7 +107,8 @@ func (r *Release) open(ctx context.Context, out *report.Output, asset Asset) (*s
 // staged is an asset in the batch.
 type staged struct {
 	Installed
-	name, file string // of an archive: its final name, and where it is now
+	name, file string        // of an archive: its final name, and where it is now
+	support    []supportFile // of the program
 }
 
 func (r *Release) stage(ctx context.Context, out *report.Output, batch *host.Batch) (Receipt, error) {
@@ -126,7 +126,7 @@ func (r *Release) stage(ctx context.Context, out *report.Output, batch *host.Bat
 	assets := make([]staged, len(r.Work.Install))
 	err := r.eachAsset(ctx, func(ctx context.Context, i int, asset Asset) (err error) {
 		if asset.Kind == Program {
-			assets[i].Installed, err = r.stageProgram(ctx, out, batch, asset)
+			assets[i], err = r.stageProgram(ctx, out, batch, asset)
 		} else {
 			assets[i], err = r.stageArchive(ctx, out, batch, asset)
 		}
@@ -145,6 +145,11 @@ func (r *Release) stage(ctx context.Context, out *report.Output, batch *host.Bat
 		}
 		fresh = append(fresh, asset.Installed)
 	}
+	if r.Work.Program() {
+		if err := r.stageSupport(batch, assets[0]); err != nil {
+			return Receipt{}, err
+		}
+	}
 	return r.receipt(batch, fresh)
 }
 
@@ -160,10 +165,10 @@ func (r *Release) confirmVersion(ctx context.Context, out *report.Output) error 
 	return r.learnVersion(ctx, out, r.from)
 }
 
-func (r *Release) stageProgram(ctx context.Context, out *report.Output, batch *host.Batch, asset Asset) (Installed, error) {
+func (r *Release) stageProgram(ctx context.Context, out *report.Output, batch *host.Batch, asset Asset) (staged, error) {
 	file, err := batch.Create(r.Layout.Program(), 0o755)
 	if err != nil {
-		return Installed{}, err
+		return staged{}, err
 	}
 	u := r.from.program
 	if u != nil {
@@ -175,21 +180,24 @@ func (r *Release) stageProgram(ctx context.Context, out *report.Output, batch *h
 		err = u.file.Close()
 	}
 	if err != nil {
-		return Installed{}, err
+		return staged{}, err
 	}
-	installed := Installed{asset, map[string]host.Fingerprint{}}
-	for _, support := range u.support {
+	fingerprint, err := host.Seal(file.Name(), u.digest)
+	return staged{Installed: Installed{asset, map[string]host.Fingerprint{r.Layout.Program(): fingerprint}}, support: u.support}, err
+}
+
+func (r *Release) stageSupport(batch *host.Batch, program staged) error {
+	for _, support := range program.support {
 		name, data := support.place(r.Layout)
-		installed.Files[name] = host.Fingerprint{SHA256: host.Digest(data), Size: int64(len(data))}
+		program.Files[name] = host.Fingerprint{SHA256: host.Digest(data), Size: int64(len(data))}
 		if path.Ext(name) == ".env" && r.Root.Exists(name) { // administrators keep settings there
 			continue
 		}
 		if err := batch.Write(name, data, support.mode); err != nil {
-			return Installed{}, err
+			return err
 		}
 	}
-	installed.Files[r.Layout.Program()], err = host.Seal(file.Name(), u.digest)
-	return installed, err
+	return nil
 }
 
 func (r *Release) stageArchive(ctx context.Context, out *report.Output, batch *host.Batch, asset Asset) (staged, error) {
@@ -225,7 +233,8 @@ func (r *Release) stageArchive(ctx context.Context, out *report.Output, batch *h
 	if err == nil && name != visible {
 		err = Link{name, visible}.stage(batch, file.Name())
 	}
-	return staged{Installed{s.Asset, map[string]host.Fingerprint{name: fingerprint, visible: fingerprint}}, base, file.Name()}, err
+	files := map[string]host.Fingerprint{name: fingerprint, visible: fingerprint}
+	return staged{Installed: Installed{s.Asset, files}, name: base, file: file.Name()}, err
 }
 
 func (s *stream) convertTo(ctx context.Context, file *os.File) (string, error) {

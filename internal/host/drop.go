@@ -2,15 +2,16 @@ package host
 
 import (
 	"os"
+	"path"
 	"slices"
 )
 
-// Drop takes names out of the batch again, with what was staged for them.
-func (b *Batch) Drop(names ...string) {
+// Drop takes the changes in the given directories out of the batch again.
+func (b *Batch) Drop(dirs ...string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.changes = slices.DeleteFunc(b.changes, func(c change) bool {
-		dropped := slices.Contains(names, c.name)
+		dropped := slices.Contains(dirs, path.Dir(c.name))
 		if dropped {
 			_ = os.Remove(c.staged)
 		}
