@@ -14,6 +14,8 @@ func (a *app) rootCommand() *cobra.Command {
 		apply,
 		a.bakeCommand(),
 		a.bundleCommand(),
+		a.mirrorCommand(),
+		a.uninstallCommand(),
 		a.validateCommand(),
 		a.schemaCommand(),
 		a.openstackCommand(),

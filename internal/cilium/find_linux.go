@@ -45,6 +45,10 @@ func Find(ctx context.Context, iptablesDirs ...string) Leftovers {
 	return leftovers
 }
 
+// RunningCluster names a Cilium agent or kubelet that runs in this host's
+// network; "" if there is none.
+func RunningCluster() string { return findNeighbours().onHost }
+
 // neighbours are the clusters that run on this kernel.
 type neighbours struct {
 	onHost    string // a process that shares this host's network

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"os/exec"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kballard/go-shellquote"
 )
 
 // Iptables is one family and backend of the packet filter: the path of its
@@ -51,8 +52,8 @@ func (t Iptables) Chains(ctx context.Context, match func(chain string) bool) ([]
 	return slices.Compact(chains), err
 }
 
-// DeleteChains deletes the chains that match and the rules that lead to them.
-// It names just those, so no other rule is lost or rewritten.
+// DeleteChains deletes the chains that match, and the rules whose target or
+// comment does. It names just those, so no other rule is lost or rewritten.
 func (t Iptables) DeleteChains(ctx context.Context, match func(chain string) bool) error {
 	saved, err := t.run(ctx, "", "-save")
 	if script := deletionScript(saved, match); err == nil && script != "" {
@@ -69,11 +70,11 @@ func deletionScript(saved string, match func(chain string) bool) string {
 		if chain, ok := declaredChain(line); ok && match(chain) {
 			flushes.WriteString("-F " + chain + "\n")
 			deletions.WriteString("-X " + chain + "\n")
-		} else if rule := jumpRule.FindStringSubmatch(line); rule != nil && !match(rule[1]) && match(rule[2]) {
+		} else if strings.HasPrefix(line, "-A ") && !match(strings.Fields(line)[1]) && refersTo(line, match) {
 			jumps.WriteString("-D" + strings.TrimPrefix(line, "-A"))
 		} else if strings.HasPrefix(line, "*") {
 			table = line
-		} else if line == "COMMIT\n" && deletions.Len() > 0 {
+		} else if line == "COMMIT\n" && jumps.Len()+deletions.Len() > 0 {
 			script.WriteString(table + jumps.String() + flushes.String() + deletions.String() + line)
 			flushes.Reset()
 			jumps.Reset()
@@ -83,8 +84,15 @@ func deletionScript(saved string, match func(chain string) bool) string {
 	return script.String()
 }
 
-// jumpRule captures a rule's chain and the chain that it leads to.
-var jumpRule = regexp.MustCompile(`^-A (\S+) (?:.* )?-[jg] (\S+)\s*$`)
+func refersTo(rule string, match func(string) bool) bool {
+	words, _ := shellquote.Split(rule) // one that cannot be split refers to nothing
+	for i := 1; i < len(words); i++ {
+		if slices.Contains([]string{"-j", "-g", "--comment"}, words[i-1]) && match(words[i]) {
+			return true
+		}
+	}
+	return false
+}
 
 func declaredChain(line string) (string, bool) {
 	declaration, ok := strings.CutPrefix(line, ":")
