@@ -140,8 +140,8 @@ func (r *Release) readSums(ctx context.Context, out *report.Output, c *catalog) 
 			Fixf("check that the pin and the source are of the same release, and that nothing changed the file's line endings")
 	}
 	c.addInnerNames()
-	if program := c.sums[r.programAsset()]; c.version.IsZero() && program != "" &&
-		slices.ContainsFunc(r.Receipt.Assets, func(i Installed) bool { return i.SHA256 == program }) {
+	sameProgram := func(i Installed) bool { return i.SHA256 != "" && i.SHA256 == c.sums[r.programAsset()] }
+	if c.version.IsZero() && (digest == r.Receipt.Sums || slices.ContainsFunc(r.Receipt.Assets, sameProgram)) {
 		c.version = r.Receipt.Version
 	}
 	return nil

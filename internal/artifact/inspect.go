@@ -127,7 +127,7 @@ func (c Contents) Fits(version distro.Version, arch string) error {
 		return fmt.Errorf("its images are for %s, not linux/%s", strings.Join(c.Platforms, " and "), arch)
 	}
 	if releases := c.releases(version.Distro); len(releases) > 0 && !slices.Contains(releases, version) {
-		return fmt.Errorf("its images are those of %s, not %s", releases[0], version)
+		return fmt.Errorf("its images are those of %s, not the wanted %s", releases[0], version)
 	}
 	return nil
 }

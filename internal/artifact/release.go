@@ -123,7 +123,10 @@ func (r *Release) pin() string {
 func (r *Release) installs() bool { return r.Purpose == Boot || r.Purpose == Bake }
 
 // inPlace reports whether the wanted version is the installed one.
-func (r *Release) inPlace() bool { return !r.Version.IsZero() && r.Version == r.Installed }
+func (r *Release) inPlace() bool {
+	unfinishedBake := r.Purpose == Bake && !r.receiptIsCurrent() && r.Root.Exists(BakedDir)
+	return !r.Version.IsZero() && r.Version == r.Installed && !unfinishedBake
+}
 
 // receiptIsCurrent is false once another installer has changed the version.
 func (r *Release) receiptIsCurrent() bool {

@@ -150,7 +150,11 @@ func (r *Release) stage(ctx context.Context, out *report.Output, batch *host.Bat
 			return Receipt{}, err
 		}
 	}
-	return r.receipt(batch, fresh)
+	receipt, err := r.receipt(batch, fresh)
+	// The program's version says which release is installed, so it must not
+	// outrun the other files in a crash.
+	batch.Postpone(r.Layout.Program())
+	return receipt, err
 }
 
 // confirmVersion keeps a directory that now holds another release from lending
@@ -303,7 +307,7 @@ func (r *Release) receipt(batch *host.Batch, fresh []Installed) (Receipt, error)
 		}
 	}
 	receipt.Assets = slices.Concat(fresh, slices.DeleteFunc(slices.Clone(r.found.kept), replaced))
-	if r.Work.Program() || r.keptProgram() != nil || !r.inPlace() {
+	if r.Work.Program() || r.keptProgram() != nil || r.Version != r.Installed {
 		return receipt, nil
 	}
 	// Another installer's program is taken as it is.

@@ -29,6 +29,9 @@ func (w Work) Program() bool { return len(w.Install) > 0 && w.Install[0].Kind ==
 
 func (r *Release) plan(ctx context.Context, out *report.Output) error {
 	r.survey()
+	for _, asset := range r.found.altered {
+		out.Warnf("what was installed from %s has changed since it was verified, and needs installing again", asset.Name)
+	}
 	local := !isURL(r.sources[0])
 	repinned := r.pin() != "" && r.receiptIsCurrent() && r.Receipt.Sums != "" && !r.Receipt.pinnedBy(r.pin())
 	bringsImages := !r.inPlace() && (!r.usesUpstream() || r.Purpose != Boot)
@@ -36,7 +39,11 @@ func (r *Release) plan(ctx context.Context, out *report.Output) error {
 		return r.eachSource(ctx, out, func(c *catalog) error { return r.planFrom(ctx, out, c) })
 	}
 	if local { // it may have gained an archive, but need not be there any more
-		if c, err := r.catalog(ctx, out, r.sources[0]); err == nil && c.version == r.Version {
+		c, err := r.catalog(ctx, out, r.sources[0])
+		if err == nil && !r.receiptIsCurrent() && len(r.uncovered(r.heldSets(c), r.keptSets())) > 0 {
+			err = r.learnVersion(ctx, out, c)
+		}
+		if err == nil && c.version == r.Version {
 			return r.planFrom(ctx, out, c)
 		}
 	}

@@ -18,3 +18,12 @@ func (b *Batch) Drop(dirs ...string) {
 		return dropped
 	})
 }
+
+// Postpone moves the change to name behind all others so far.
+func (b *Batch) Postpone(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if i := slices.IndexFunc(b.changes, func(c change) bool { return c.name == name }); i >= 0 {
+		b.changes = slices.Concat(b.changes[:i], b.changes[i+1:], b.changes[i:i+1])
+	}
+}
