@@ -57,6 +57,9 @@ func Apply(ctx context.Context, out *report.Output, options Options) (*Result, e
 
 // converge takes the node from the facts to the file.
 func (r *run) converge(ctx context.Context) error {
+	if r.file.Rancher != nil {
+		return r.joinThroughRancher(ctx)
+	}
 	if err := r.do(ctx, r.configure, r.settleVersion, r.preflight); err != nil || r.DryRun {
 		return err
 	}

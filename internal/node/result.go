@@ -58,9 +58,11 @@ func (r *run) describe() {
 	if p == nil {
 		return
 	}
-	result.Distribution, result.Role, result.Unit = p.Layout().Distro.Name, p.Layout().Role, p.Layout().Unit()
+	result.Distribution, result.Role, result.Unit = p.Layout().Distro.Name, p.Layout().Role, p.Unit().Name
 	if p.Release != nil {
 		result.Version, result.VersionSource = p.Release.Version, p.Release.Origin
+	}
+	if p.Release != nil || p.Agent != nil {
 		result.Steps, result.RestartFor = p.Steps(), p.RestartFor
 		result.Changed = result.Changed || r.DryRun && !p.Empty()
 	}
@@ -78,6 +80,9 @@ func (r *run) summary() string {
 		outcome = "is as the file says"
 	case !result.Changed:
 		outcome += "; nothing changed"
+	}
+	if r.file.Rancher != nil {
+		return "Rancher's system agent " + outcome
 	}
 	return fmt.Sprintf("%s %s %s %s", distro.Named(result.Distribution), result.Version, result.Role, outcome)
 }

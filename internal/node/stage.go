@@ -39,6 +39,9 @@ func (r *run) stage(ctx context.Context) error {
 }
 
 func (r *run) stageRelease(ctx context.Context) error {
+	if r.plan.Agent != nil {
+		return r.stageAgent(ctx)
+	}
 	receipt, err := r.plan.Release.Stage(ctx, r.out, r.batch)
 	if err != nil {
 		return err

@@ -38,6 +38,9 @@ func (p *Plan) Launch(release *artifact.Release) {
 
 // Unit is the state of the node's unit before the run.
 func (p *Plan) Unit() svc.Unit {
+	if p.Agent != nil {
+		return p.Agent.Unit
+	}
 	unit := p.Install.Units[p.Layout().Role]
 	unit.Name = p.Layout().Unit()
 	return unit

@@ -20,6 +20,8 @@ type Plan struct {
 	Install       facts.Install
 	Before, After facts.Setup
 	Release       *artifact.Release
+	// Agent is set, and Release is not, on a machine that Rancher provisions.
+	Agent *Agent
 
 	Changes     []Change
 	Preparation Preparation

@@ -34,13 +34,17 @@ func (p *Plan) Steps() []Step {
 			steps = append(steps, Step{Action: action, What: what})
 		}
 	}
-	for _, asset := range p.Release.Work.Install {
-		add("install", asset.Name)
+	if p.Agent != nil {
+		steps = p.agentSteps()
+	} else {
+		for _, asset := range p.Release.Work.Install {
+			add("install", asset.Name)
+		}
+		for _, link := range p.Release.Work.Link {
+			add(Link, link.Name)
+		}
+		add(Remove, p.Release.Work.Remove...)
 	}
-	for _, link := range p.Release.Work.Link {
-		add(Link, link.Name)
-	}
-	add(Remove, p.Release.Work.Remove...)
 	if p.Self != "" {
 		add("install", p.Self)
 	}
@@ -57,12 +61,12 @@ func (p *Plan) Steps() []Step {
 	add("reload", p.Preparation.Refresh...)
 	add("stop", p.Retire...)
 	if p.Enable {
-		add("enable", p.Layout().Unit())
+		add("enable", p.Unit().Name)
 	}
 	if p.Start {
-		add("start", p.Layout().Unit())
+		add("start", p.Unit().Name)
 	} else if p.Starts() {
-		add("restart", p.Layout().Unit()+" for "+strings.Join(p.RestartFor, ", "))
+		add("restart", p.Unit().Name+" for "+strings.Join(p.RestartFor, ", "))
 	}
 	return steps
 }
