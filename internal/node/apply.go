@@ -50,7 +50,7 @@ type step func(context.Context) error
 func Apply(ctx context.Context, out *report.Output, options Options) (*Result, error) {
 	r := newRun(out, options)
 	defer r.close()
-	err := r.do(ctx, r.lock, r.readHost, r.readFile, r.converge)
+	err := r.do(ctx, r.lock, r.resume, r.readHost, r.readFile, r.converge)
 	r.publish(err)
 	return &r.result, err
 }
@@ -60,7 +60,7 @@ func (r *run) converge(ctx context.Context) error {
 	if r.file.Rancher != nil {
 		return r.joinThroughRancher(ctx)
 	}
-	if err := r.do(ctx, r.configure, r.settleVersion, r.preflight); err != nil || r.DryRun {
+	if err := r.do(ctx, r.configure, r.readControlPlane, r.settleVersion, r.preflight); err != nil || r.DryRun {
 		return err
 	}
 	return r.do(ctx, r.stage, r.goLive)

@@ -27,6 +27,9 @@ type Result struct {
 	VersionSource string         `json:"versionSource,omitempty"`
 	Unit          string         `json:"unit,omitempty"`
 
+	RunningVersion      distro.Version `json:"runningVersion,omitzero"`
+	ControlPlaneVersion distro.Version `json:"controlPlaneVersion,omitzero"`
+
 	Steps      []plan.Step     `json:"steps,omitempty"`
 	RestartFor []string        `json:"restartFor,omitempty"`
 	Checks     report.Findings `json:"checks,omitempty"`

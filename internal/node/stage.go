@@ -99,7 +99,7 @@ func (r *run) commit(context.Context) error {
 	if err := r.saveState(); err != nil {
 		return err
 	}
-	r.result.Changed = !r.plan.Empty()
+	r.result.Changed = r.result.Changed || !r.plan.Empty()
 	for _, change := range r.plan.Changes {
 		r.out.Stepf("%s %s", change.Action, change.Path)
 	}

@@ -20,6 +20,7 @@ type Plan struct {
 	Install       facts.Install
 	Before, After facts.Setup
 	Release       *artifact.Release
+	Versions      facts.Versions
 	// Agent is set, and Release is not, on a machine that Rancher provisions.
 	Agent *Agent
 
