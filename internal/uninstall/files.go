@@ -25,8 +25,8 @@ var sharedFiles = []string{
 	"/run/flannel", "/run/calico", "/etc/cni", "/opt/cni/bin", "/var/lib/cni", "/var/lib/calico", "/var/log/pods", "/var/log/containers", "/var/log/calico",
 }
 
-// preparedDirs are where prepare-host puts files, also into an image, which keeps no state.
-var preparedDirs = []string{"/etc/modules-load.d", "/etc/sysctl.d", "/etc/sysusers.d", "/etc/NetworkManager/conf.d", "/etc/fapolicyd/rules.d"}
+// preparedDirs are where prepare-host and bake put files. An image keeps no state that lists them.
+var preparedDirs = []string{"/etc/modules-load.d", "/etc/sysctl.d", "/etc/sysusers.d", "/etc/NetworkManager/conf.d", "/etc/fapolicyd/rules.d", "/etc/systemd/system-preset"}
 
 // replacedDir holds the copies that --overwrite kept.
 const replacedDir = host.StateDir + "/replaced"
