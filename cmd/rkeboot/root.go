@@ -12,6 +12,10 @@ func (a *app) rootCommand() *cobra.Command {
 	apply.Args = cobra.NoArgs
 	root.AddCommand(
 		apply,
+		a.checkCommand(),
+		a.statusCommand(),
+		a.joinConfigCommand(),
+		a.kubeconfigCommand(),
 		a.bakeCommand(),
 		a.bundleCommand(),
 		a.mirrorCommand(),

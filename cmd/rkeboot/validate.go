@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rkeboot/rkeboot/internal/checks"
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/host"
 	"github.com/rkeboot/rkeboot/internal/report"
@@ -46,7 +47,7 @@ func (a *app) validate(ctx context.Context, path string) (validFile, error) {
 	if err != nil {
 		return validFile{}, err
 	}
-	file, err := config.Validate(document)
+	file, err := config.Validate(document, checks.IDs()...)
 	if err != nil {
 		return validFile{}, err
 	}

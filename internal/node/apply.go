@@ -60,7 +60,7 @@ func (r *run) converge(ctx context.Context) error {
 	if r.file.Rancher != nil {
 		return r.joinThroughRancher(ctx)
 	}
-	if err := r.do(ctx, r.configure, r.readControlPlane, r.settleVersion, r.preflight); err != nil || r.DryRun {
+	if err := r.do(ctx, r.configure, r.checkKernel, r.readControlPlane, r.checkHost, r.settleVersion, r.checkRelease); err != nil || r.DryRun {
 		return err
 	}
 	return r.do(ctx, r.stage, r.goLive)

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/rkeboot/rkeboot/internal/artifact"
+	"github.com/rkeboot/rkeboot/internal/checks"
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/host"
@@ -30,7 +31,7 @@ func (r *run) readFile(ctx context.Context) error {
 }
 
 func (r *run) parse(document config.Document) (err error) {
-	if r.file, err = config.Parse(document); err == nil {
+	if r.file, err = config.Parse(document, checks.IDs()...); err == nil {
 		r.out.Learn(r.file.Secrets()...)
 	}
 	return err

@@ -32,7 +32,7 @@ const (
 // joinThroughRancher is converge for a file with `rancher`: it brings up the
 // system agent, through which Rancher does the rest.
 func (r *run) joinThroughRancher(ctx context.Context) error {
-	err := r.do(ctx, r.planRegistration, r.preflight)
+	err := r.do(ctx, r.planRegistration, r.checkKernel, r.checkHost, r.checkRelease)
 	if err == nil && !r.DryRun {
 		err = r.do(ctx, r.stage, r.commit, r.prepareHost, r.startAgent, r.wait, r.watchAgent)
 	}

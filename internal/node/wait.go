@@ -3,22 +3,25 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rkeboot/rkeboot/internal/cluster"
 	"github.com/rkeboot/rkeboot/internal/config"
-	"github.com/rkeboot/rkeboot/internal/facts"
 	"github.com/rkeboot/rkeboot/internal/report"
 	"github.com/rkeboot/rkeboot/internal/svc"
 )
 
 const (
-	journalLines = 50
-	// crashLoop is how many exits in a row show that the first was no accident.
+	// crashLoop is how many exits show that the first was no accident.
 	crashLoop = 2
+	// lastWords is how long the journal may take to deliver them after an exit.
+	lastWords = 500 * time.Millisecond
 )
 
-// wait follows the node, under one deadline, as far as `wait.for` says.
+// wait follows the node, under one deadline, as far as `wait.for` says. It
+// ends sooner when the logs or the server show that waiting is of no use.
 func (r *run) wait(ctx context.Context) error {
 	wait := r.file.Wait
 	if wait.For == config.WaitNone {
@@ -26,37 +29,52 @@ func (r *run) wait(ctx context.Context) error {
 	}
 	waiting, stop := context.WithTimeout(ctx, wait.Timeout)
 	defer stop()
-	awaited, err := r.journal.Unit+" is not active", r.waitActive(waiting)
+	waiting, w := r.watch(waiting)
+	awaited, err := r.journal.Unit+" is not active", r.waitActive(waiting, w)
 	if err == nil && wait.For == config.WaitReady {
-		awaited, err = "the Node is not Ready", r.waitReady(waiting)
+		w.Forget() // what held the unit up has passed
+		err = r.waitReady(waiting)
+		awaited = strings.TrimSuffix(fmt.Sprint(err), ": "+context.DeadlineExceeded.Error())
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = report.Failf(report.NotUp, "%s after %s", awaited, wait.Timeout).
-			Fixf("the unit keeps trying: mend what the journal names, or raise wait.timeout")
+	w.stop()
+	if err == nil || ctx.Err() != nil {
+		return err
 	}
-	if failure, ok := errors.AsType[*report.Failure](err); ok {
-		r.addEvidence(ctx, failure)
+
+	failure, known := errors.AsType[*report.Failure](errors.Join(context.Cause(waiting), err))
+	if !known && errors.Is(context.Cause(waiting), context.DeadlineExceeded) {
+		failure = w.explain(report.Failf(report.NotUp, "%s after %s", awaited, wait.Timeout).
+			Fixf("the unit keeps trying: mend what the journal names, or raise wait.timeout"))
+	} else if !known {
+		return err
 	}
-	return err
+	r.addEvidence(ctx, failure)
+	failure.Logs = append(failure.Logs, w.Excerpts()...)
+	return failure
 }
 
-func (r *run) waitActive(ctx context.Context) error {
-	crashed := map[string]bool{}
+func (r *run) waitActive(ctx context.Context, w *watcher) error {
+	judged, crashes := "", 0
 	for unit, err := range r.units.Watch(ctx, r.journal.Unit) {
 		if err != nil {
 			return err
 		}
-		if fresh := unit.Invocation != r.journal.Replaced; fresh {
+		fresh := unit.Invocation != r.journal.Replaced
+		if fresh && unit.Up() && r.file.Wait.For == config.WaitActive {
+			return r.recordInvocation(unit)
+		}
+		if w.follow(unit); fresh {
 			if err := r.recordInvocation(unit); err != nil || unit.Up() {
 				return err
 			}
-			if unit.Crashed() {
-				crashed[unit.Invocation] = true
+		}
+		if fresh && unit.Crashed() && unit.Invocation != judged {
+			if judged = unit.Invocation; pause(ctx, lastWords) && !w.Excused() {
+				crashes++
 			}
 		}
-		if len(crashed) >= crashLoop {
-			return report.Failf(report.NotUp, "%s keeps exiting (%s)", unit.Name, unit.Result).
-				Fixf("the unit keeps trying: mend what the journal names")
+		if crashes >= crashLoop {
+			return w.explain(keepsExiting(unit))
 		}
 		if !unit.Running() && !unit.HasJob && unit.Active != "deactivating" {
 			return notStarted(unit)
@@ -65,7 +83,11 @@ func (r *run) waitActive(ctx context.Context) error {
 	return nil
 }
 
-func notStarted(unit svc.Unit) error {
+func keepsExiting(unit svc.Unit) *report.Failure {
+	return report.Failf(report.NotUp, "%s keeps exiting (%s)", unit.Name, unit.Result).Fixf("the unit keeps trying: mend what the journal names")
+}
+
+func notStarted(unit svc.Unit) *report.Failure {
 	if unit.Active == "failed" {
 		return report.Failf(report.NotUp, "%s failed (%s)", unit.Name, unit.Result).Fixf("mend what the journal names and run again")
 	}
@@ -74,24 +96,29 @@ func notStarted(unit svc.Unit) error {
 }
 
 func (r *run) waitReady(ctx context.Context) error {
-	client, err := cluster.Connect(r.plan.Layout().KubeletKubeconfig())
-	if err != nil {
-		return err
-	}
-	name, err := client.OwnName()
+	client, name, err := r.ownClient()
 	if err != nil {
 		return err
 	}
 	return client.WaitReady(ctx, name)
 }
 
-func (r *run) addEvidence(ctx context.Context, failure *report.Failure) {
-	ctx, stop := context.WithTimeout(ctx, 10*time.Second)
-	defer stop()
-	lines, err := r.journal.Tail(ctx, journalLines)
+// ownClient speaks as the node's kubelet, whose name it returns too.
+func (r *run) ownClient() (*cluster.Client, string, error) {
+	client, err := cluster.Connect(r.plan.Layout().KubeletKubeconfig())
 	if err != nil {
-		lines = append(lines, err.Error())
+		return nil, "", err
 	}
-	r.out.Learn(facts.NewFiles(r.root).Setup(r.plan.Layout()).Secrets()...) // a first server has made its token by now
-	failure.Logs = append(failure.Logs, report.Excerpt{Source: "journal of " + r.journal.Unit, Lines: lines})
+	name, err := client.OwnName()
+	return client, name, err
+}
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
 }

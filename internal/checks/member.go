@@ -1,0 +1,181 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/rkeboot/rkeboot/internal/cluster"
+	"github.com/rkeboot/rkeboot/internal/config"
+	"github.com/rkeboot/rkeboot/internal/distro"
+	"github.com/rkeboot/rkeboot/internal/report"
+)
+
+// reach dials all addresses at once, and returns each one's error.
+func (s *Subject) reach(ctx context.Context, addresses []string) []error {
+	errs := make([]error, len(addresses))
+	var group sync.WaitGroup
+	for i, address := range addresses {
+		group.Go(func() {
+			var conn net.Conn
+			if conn, errs[i] = s.dial(ctx, address); errs[i] == nil {
+				_ = conn.Close()
+			}
+		})
+	}
+	group.Wait()
+	return errs
+}
+
+func joinAPI(ctx context.Context, s *Subject) report.Finding {
+	addresses, err := s.join.supervisor.APIServers(ctx, s.join.agentToken)
+	if len(addresses) == 0 {
+		if s.isServer() { // it may be the first to bring one, to a cluster of etcd nodes
+			return passf("the cluster has no API server yet")
+		}
+		return notReady(s.join.server.Host, "API servers", cmp.Or(err, errors.New("it lists none")))
+	}
+	errs := s.reach(ctx, addresses)
+	if i := slices.Index(errs, nil); i >= 0 {
+		return passf("%s", addresses[i])
+	}
+	_, port, _ := net.SplitHostPort(addresses[0])
+	return report.Foundf(awaited, "cannot connect to the Kubernetes API at %s: %s", addresses[0], reason(errs[0])).
+		Fixf("have the servers' firewall or security group admit TCP %s, and see that this is an address that nodes can reach", port)
+}
+
+func joinSettings(_ context.Context, s *Subject) report.Finding {
+	d := s.Layout().Distro
+	own, theirs := s.After.Settings.WithDefaults(d), s.join.settings
+	if s.setting("cloud-provider-name")+s.setting("cloud-provider-config") != "" { // which RKE2 takes to imply it
+		own["disable-cloud-controller"] = []string{"true"}
+	}
+	serviceLB := s.enabled("enable-servicelb") || s.needs().ServiceLB && !slices.Contains(s.settings("disable"), "servicelb")
+	own[cluster.ServiceLBOff] = []string{strconv.FormatBool(!serviceLB)}
+
+	var differences []string
+	for _, name := range slices.Sorted(maps.Keys(theirs)) {
+		key, known := distro.KeyNamed(name)
+		if key.Form == distro.Bool {
+			own[name] = []string{strconv.FormatBool(own.Bool(name))}
+		}
+		if compared := !known || key.Is(distro.MustMatch) && key.Scope.Has(d, distro.Server); compared && !config.Same(name, own, theirs) {
+			differences = append(differences, fmt.Sprintf("%s is %s here and %s there", name, strings.Join(own.List(name), ","), strings.Join(theirs.List(name), ",")))
+		}
+	}
+	if len(differences) > 0 {
+		return failf("this server differs from the cluster: %s", strings.Join(differences, "; ")).
+			Fixf("start from `rkeboot join-config --role server` on a server")
+	}
+	return passf("they agree")
+}
+
+func joinEtcd(ctx context.Context, s *Subject) report.Finding {
+	peers, err := s.join.supervisor.EtcdPeers(ctx, s.join.token)
+	if answeredForGood(err) {
+		return failf("%s has no etcd to join", s.join.server.Host).Fixf("set `cluster-init: true` on that server, or give both the same datastore-endpoint")
+	} else if err != nil {
+		return notReady(s.join.server.Host, "etcd", err)
+	}
+	name := s.After.NodeName(s.Host.Hostname)
+	isNew := s.mode != watching && !s.Unit().Running() && !s.Host.Root.Exists(s.Layout().Data("server/db/etcd/name"))
+	var addresses []string
+	for _, peer := range peers {
+		// A member's name is its node's with a random suffix.
+		if i := strings.LastIndex(peer.Name, "-"); isNew && i > 0 && peer.Name[:i] == name && !s.enabled("with-node-id") {
+			return failf("etcd already has a member for the node %s", name).
+				Fixf("set a node-name of its own, or if this host replaces that server, run `kubectl delete node %s`", name)
+		}
+		for _, text := range slices.Concat(peer.ClientURLs, peer.PeerURLs) {
+			if address, err := url.Parse(text); err == nil && peer.Name != "" && !peer.IsLearner {
+				addresses = append(addresses, address.Host)
+			}
+		}
+	}
+	return judgeEtcdPorts(addresses, s.reach(ctx, addresses))
+}
+
+func judgeEtcdPorts(addresses []string, errs []error) report.Finding {
+	open := map[string]bool{}
+	for i, address := range addresses {
+		_, port, _ := net.SplitHostPort(address)
+		open[port] = open[port] || errs[i] == nil
+	}
+	finding := passf("%s", strings.Join(addresses, ", "))
+	for i, address := range addresses {
+		_, port, _ := net.SplitHostPort(address)
+		if errs[i] == nil {
+			continue
+		}
+		finding = warnf("cannot connect to etcd at %s: %s", address, reason(errs[i])).Fixf("if that server is gone, delete its Node: etcd admits no member while one is down")
+		if !open[port] {
+			if finding.Status = settling; errors.Is(errs[i], syscall.ECONNREFUSED) { // no filter, only no etcd yet
+				finding.Status = awaited
+			}
+			return finding.Fixf("have the servers' firewall or security group admit TCP 2379 and 2380")
+		}
+	}
+	return finding
+}
+
+func agentToken(ctx context.Context, s *Subject) report.Finding {
+	if s.join.token.User == "node" || s.mode == watching { // asking would put a failed login into the server's log
+		return passf("it is for agents")
+	}
+	switch is, err := s.join.supervisor.IsServerToken(ctx, s.join.token); {
+	case err != nil:
+		return unknown(err)
+	case is:
+		return warnf("this agent holds the server token, which opens the cluster's CA keys to whoever reads its user-data").
+			Fixf("set agent-token on the servers, and give agents that")
+	}
+	return passf("it is for agents")
+}
+
+func splitCluster(ctx context.Context, s *Subject) report.Finding {
+	token, err := distro.ParseToken(s.After.Token())
+	names := s.settings("tls-san")
+	if err != nil || len(names) == 0 {
+		return passf("the file names no token or no tls-san")
+	}
+	answers := make([]bool, len(names))
+	var group sync.WaitGroup
+	for i, name := range names {
+		group.Go(func() { answers[i] = s.answersTo(ctx, hostPort(name, s.supervisorPort()), token) })
+	}
+	group.Wait()
+	if i := slices.Index(answers, true); i >= 0 {
+		address := hostPort(names[i], s.supervisorPort())
+		return failf("a cluster at %s already answers to this token, and a second one would split it", address).
+			Fixf("set `server: https://%s` to join it", address)
+	}
+	return passf("no cluster answers at %s", strings.Join(names, ", "))
+}
+
+func (s *Subject) answersTo(ctx context.Context, address string, token distro.Token) bool {
+	conn, err := s.dial(ctx, address)
+	if err != nil {
+		return false
+	}
+	greeting, err := cluster.Greet(ctx, conn, &url.URL{Host: address})
+	if err != nil {
+		return false
+	}
+	// As an agent: the running servers may not have this name in their tls-san.
+	supervisor, err := greeting.Trust(ctx, s.Layout().Distro, distro.Agent, token)
+	if err != nil {
+		return false
+	}
+	defer supervisor.Close()
+	is, _ := supervisor.IsServerToken(ctx, token)
+	return is
+}
