@@ -51,7 +51,7 @@ type Plan struct {
 func Configure(file *config.File, h *facts.Host, layout distro.Layout, overwrite bool) *Plan {
 	p := blank(file, h, layout)
 	p.overwrite = overwrite
-	p.State.Kept, p.State.Unit = file.Document, layout.Unit()
+	p.State.Unit = layout.Unit()
 	for _, step := range []func(){
 		p.planSettings, p.planUnit, p.planUserFiles, p.planEnvironment, p.planMounts, p.planPreparation, p.planRemovals,
 	} {
@@ -65,7 +65,10 @@ func Configure(file *config.File, h *facts.Host, layout distro.Layout, overwrite
 func blank(file *config.File, h *facts.Host, layout distro.Layout) *Plan {
 	p := &Plan{File: file, Host: h, Install: h.Install(layout.Distro), Before: h.Files.Setup(layout), future: h.Files.Future()}
 	p.After = p.Before
-	p.State = facts.State{Seen: h.State.Seen, Owned: map[string]string{}, Start: h.State.Start}
+	p.State = facts.State{Seen: h.State.Seen, Owned: map[string]string{}, Start: h.State.Start, Kept: h.State.Kept}
+	if p.State.Kept.Text != file.Document.Text { // the same text from elsewhere is no change
+		p.State.Kept = file.Document
+	}
 	return p
 }
 
