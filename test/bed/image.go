@@ -13,7 +13,7 @@ import (
 )
 
 const packages = "systemd,systemd-sysv,dbus,cloud-init,iproute2,strace,iptables,kmod,procps,curl,ca-certificates," +
-	"mount,e2fsprogs,sqlite3,dosfstools"
+	"mount,e2fsprogs,sqlite3,dosfstools,make,genisoimage,mtools,ignition"
 
 // rootFS is a plain Debian, built once per package list.
 var rootFS = sync.OnceValues(func() (string, error) {

@@ -1,0 +1,40 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# One setting for every step, so that all share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+export PATH := $(PATH):/var/cache/rkeboot-testbed/tools/bin
+
+# Containers need root; compiling does not, and keeps to the user's own cache.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env PATH="$(PATH):/usr/sbin:/sbin"
+PREBUILT = RKEBOOT_TEST_BINARY=$(CURDIR)/bin/rkeboot RKEBOOT_TEST_STANDIN=$(CURDIR)/bin/standin
+
+.PHONY: build bin/rkeboot bin/standin test test-unit test-e2e lint demo
+
+build: bin/rkeboot
+
+bin/rkeboot:
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/rkeboot
+
+bin/standin:
+	go build -ldflags '-s -w' -o $@ ./test/standin
+
+test: test-unit test-e2e
+
+test-unit:
+	go test -vet=off ./...
+
+# RUN selects tests by name. They mostly wait, so more run at once than there are cores.
+test-e2e: bin/rkeboot bin/standin
+	scripts/setup.sh containers registry kubernetes
+	go test -vet=off -tags e2e -count=1 -parallel=4 -timeout=30m -run='$(RUN)' -exec='$(AS_ROOT) $(PREBUILT)' ./test/e2e
+
+lint:
+	scripts/setup.sh linter
+	golangci-lint run ./...
+
+demo: bin/rkeboot bin/standin
+	scripts/setup.sh containers
+	go build -o bin/demo ./test/demo
+	$(AS_ROOT) $(PREBUILT) bin/demo
+
+-include mk/*.mk
