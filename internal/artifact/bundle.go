@@ -1,8 +1,6 @@
 package artifact
 
 import (
-	"archive/tar"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -136,6 +133,9 @@ func (b *bundler) closeFiles() {
 
 func (b *bundler) gather(ctx context.Context) (manifest, error) {
 	c := b.from
+	if err := b.addLists(ctx); err != nil {
+		return manifest{}, err
+	}
 	m := manifest{
 		Format: manifestFormat, Version: b.Version, Arch: b.Release.Arch,
 		Sums:   Asset{Name: distro.SumsAsset(b.Release.Arch), SHA256: host.Digest(c.sumsText), Size: int64(len(c.sumsText))},
@@ -157,6 +157,19 @@ func (b *bundler) gather(ctx context.Context) (manifest, error) {
 		err = m.Assets[i].blame(b.lookInside(ctx, m.Assets[i], b.files[i]))
 	}
 	return m, err
+}
+
+// addLists lets a node that pulls its images ask its registry for them first.
+func (b *bundler) addLists(ctx context.Context) error {
+	for _, set := range b.uncovered(b.configuredSets(), b.Work.sets()) {
+		list, err := b.from.asset(ctx, b.Layout.Distro.ImageList(set, b.Release.Arch), List)
+		if err == nil {
+			b.Work.Install = append(b.Work.Install, list)
+		} else if !errors.Is(err, errNotHeld) {
+			return err
+		}
+	}
+	return nil
 }
 
 // save returns the verified asset, open for reading.
@@ -181,10 +194,10 @@ func (b *bundler) save(ctx context.Context, asset Asset) (file *os.File, err err
 }
 
 func (b *bundler) lookInside(ctx context.Context, asset Asset, file *os.File) error {
-	if asset.Kind == Program {
-		if b.from.program != nil {
-			return nil
-		}
+	switch {
+	case asset.Kind == List, asset.Kind == Program && b.from.program != nil:
+		return nil
+	case asset.Kind == Program:
 		saved := &catalog{
 			source: &indexed{file, b.from.String(), map[string]part{asset.Name: {0, asset.Size}}},
 			sums:   b.from.sums, sizes: map[string]int64{asset.Name: asset.Size},
@@ -202,77 +215,4 @@ func (b *bundler) lookInside(ctx context.Context, asset Asset, file *os.File) er
 	defer plain.Close()
 	err = b.checkContents(asset, limited(plain, maxArchiveSize), true)
 	return cmp.Or(ctx.Err(), err)
-}
-
-// write stages the bundle in its form and returns the manifest's digest.
-func (b *bundler) write(m manifest) (string, error) {
-	encoded, err := m.encode()
-	if err != nil {
-		return "", err
-	}
-	switch {
-	case b.Embed:
-		err = b.writeExecutable(m, encoded)
-	case b.oneFile():
-		err = b.writeTar(m, encoded)
-	default:
-		err = b.writeDirectory(m, encoded)
-	}
-	return host.Digest(encoded), err
-}
-
-// contents returns a reader for each of the manifest's files.
-func (b *bundler) contents(m manifest) []io.Reader {
-	readers := []io.Reader{bytes.NewReader(b.from.sumsText)}
-	for i, file := range b.files {
-		readers = append(readers, io.NewSectionReader(file, 0, m.Assets[i].Size))
-	}
-	return readers
-}
-
-func (b *bundler) writeDirectory(m manifest, encoded []byte) error {
-	name := filepath.Join(b.target, manifestName)
-	if data, err := os.ReadFile(name); err == nil { // an earlier bundle's files would be mistaken for this one's
-		earlier, _ := parseManifest(data)
-		for _, file := range earlier.Assets {
-			if !m.lists(file.Name) {
-				b.batch.Remove(filepath.Join(b.target, file.Name))
-			}
-		}
-	}
-	return errors.Join(b.batch.Write(filepath.Join(b.target, m.Sums.Name), b.from.sumsText, 0o644), b.batch.Write(name, encoded, 0o644))
-}
-
-// writeTar puts the manifest first and the files in the order of installing,
-// so that a compressed copy is read in one pass.
-func (b *bundler) writeTar(m manifest, encoded []byte) error {
-	file, err := b.batch.Create(b.target, 0o644)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	archive := tar.NewWriter(file)
-	entries := append([]Asset{{Name: manifestName, Size: int64(len(encoded))}}, m.files()...)
-	for i, content := range append([]io.Reader{bytes.NewReader(encoded)}, b.contents(m)...) {
-		header := &tar.Header{Name: entries[i].Name, Size: entries[i].Size, Mode: 0o644, ModTime: time.Unix(0, 0), Format: tar.FormatGNU}
-		if err := archive.WriteHeader(header); err != nil {
-			return err
-		}
-		if _, err := io.Copy(archive, buffer(content)); err != nil {
-			return err
-		}
-	}
-	return archive.Close()
-}
-
-func (b *bundler) writeExecutable(m manifest, encoded []byte) error {
-	if err := fillSlot(b.carrier, m, encoded); err != nil {
-		return err
-	}
-	file, err := b.batch.Create(b.target, 0o755)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, io.MultiReader(bytes.NewReader(b.carrier), io.MultiReader(b.contents(m)...), bytes.NewReader(encoded)))
-	return errors.Join(err, file.Close())
 }

@@ -215,23 +215,3 @@ func (c *catalog) asset(ctx context.Context, name string, kind Kind) (Asset, err
 }
 
 func (a Asset) sameBytes(other Asset) bool { return a.SHA256 == other.SHA256 }
-
-// eachSource calls try on the sources in order until one works. A source that
-// has failed is not tried again.
-func (r *Release) eachSource(ctx context.Context, out *report.Output, try func(*catalog) error) error {
-	for ; ; r.sources = r.sources[1:] {
-		c, err := r.catalog(ctx, out, r.sources[0])
-		if err == nil {
-			err = try(c)
-		}
-		if _, elsewhere := errors.AsType[ownAddressError](err); elsewhere || !isUnverified(err) || len(r.sources) == 1 {
-			return err
-		}
-		out.Warnf("%v; trying %s", err, display(r.sources[1]))
-	}
-}
-
-// ownAddressError marks the failure of an extra archive, which no other source mends.
-type ownAddressError struct{ error }
-
-func (e ownAddressError) Unwrap() error { return e.error }

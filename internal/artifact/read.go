@@ -67,11 +67,13 @@ func (r *Release) checkContents(asset Asset, archive io.Reader, whole bool) erro
 	return nil
 }
 
-// ImageList returns the references of the images that the file selects, from
-// the release's own lists.
-func (r *Release) ImageList(ctx context.Context, out *report.Output) (references []string, err error) {
-	sets := r.File.Artifact.Images
-	if sets == nil {
+// ImageList returns the references in the release's own lists for the given
+// sets, or else for those that the file selects.
+func (r *Release) ImageList(ctx context.Context, out *report.Output, sets ...string) (references []string, err error) {
+	if len(sets) == 0 {
+		sets = r.File.Artifact.Images
+	}
+	if len(sets) == 0 {
 		sets = r.configuredSets()
 	}
 	err = r.eachSource(ctx, out, func(c *catalog) error {

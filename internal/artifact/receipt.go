@@ -16,6 +16,7 @@ const (
 	Program Kind = "program"
 	Images  Kind = "images"
 	Extra   Kind = "extra-images" // the user's own
+	List    Kind = "image-list"   // in a bundle, for a set that it has no archive of
 )
 
 // Asset is one file of a release, as its source has it.
@@ -71,3 +72,46 @@ func (r Receipt) pinnedBy(digest string) bool {
 }
 
 func (i Installed) paths() []string { return slices.Sorted(maps.Keys(i.Files)) }
+
+// provenance returns the new receipt without its assets.
+func (r *Release) provenance() Receipt {
+	var receipt Receipt
+	if r.inPlace() && r.receiptIsCurrent() {
+		receipt = r.Receipt
+	}
+	receipt.Version, receipt.Arch, receipt.Prefix, receipt.Assets = r.Version, r.Arch, r.Layout.Prefix, nil
+	if r.from != nil {
+		receipt.Source, receipt.Sums, receipt.Manifest = r.from.String(), host.Digest(r.from.sumsText), r.from.manifest
+	}
+	if r.Purpose == Bake { // a mirror may have its key in the URL's path
+		receipt.Baked, receipt.Source = true, ""
+	}
+	return receipt
+}
+
+// receipt lists what was kept and what is fresh, and has batch remove the files
+// that a fresh asset no longer brings.
+func (r *Release) receipt(batch *host.Batch, fresh []Installed) (Receipt, error) {
+	receipt := r.provenance()
+	receipt.Assets = fresh
+	replaced := func(old Installed) bool {
+		return slices.ContainsFunc(fresh, func(i Installed) bool { return i.Name == old.Name })
+	}
+	for _, old := range r.Receipt.Assets {
+		for _, name := range old.paths() {
+			if replaced(old) && receipt.Fingerprint(name).SHA256 == "" {
+				batch.Remove(name)
+			}
+		}
+	}
+	receipt.Assets = slices.Concat(fresh, slices.DeleteFunc(slices.Clone(r.found.kept), replaced))
+	if r.Work.Program() || r.keptProgram() != nil || r.Version != r.Installed {
+		return receipt, nil
+	}
+	// Another installer's program is taken as it is.
+	fingerprint, err := r.Root.Fingerprint(r.Layout.Program(), host.Fingerprint{})
+	receipt.Assets = append(receipt.Assets, Installed{
+		Asset{Name: r.programAsset(), Kind: Program}, map[string]host.Fingerprint{r.Layout.Program(): fingerprint},
+	})
+	return receipt, err
+}

@@ -1,16 +1,10 @@
 package artifact
 
 import (
-	"context"
-	"errors"
-	"maps"
-	"net/url"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/rkeboot/rkeboot/internal/distro"
-	"github.com/rkeboot/rkeboot/internal/report"
 )
 
 // configuredSets returns the image sets that the configuration selects.
@@ -41,11 +35,7 @@ func (r *Release) NeededSets() []string {
 // MissingSets returns the needed sets that the node will lack after the work.
 // It judges by name, so one of [Release.Unvouched] may still hold their images.
 func (r *Release) MissingSets() []string {
-	held := r.presentSets()
-	for _, asset := range r.Work.Install {
-		held = append(held, asset.Set)
-	}
-	return r.uncovered(r.NeededSets(), held)
+	return r.uncovered(r.NeededSets(), slices.Concat(r.presentSets(), r.Work.sets()))
 }
 
 // Unvouched returns the files that will be in the images directory after the
@@ -138,102 +128,4 @@ func (r *Release) earlierSets() (sets []string) {
 		}
 	}
 	return sets
-}
-
-// chooseArchives returns one archive for each set that is to come from c.
-func (r *Release) chooseArchives(ctx context.Context, c *catalog) ([]Asset, error) {
-	d := r.Layout.Distro
-	_, remote := c.source.(web)
-	required := r.requiredSets(!remote)
-	var offered []string
-	switch auto := r.File.Artifact.Images == nil; {
-	case auto && !remote && r.Purpose != Bundle:
-		offered = r.heldSets(c)
-	case auto && remote && r.Purpose == Boot && !r.pulls() && !r.inPlace():
-		offered = r.earlierSets() // an agent's file does not say what its cluster runs
-	}
-	candidates := slices.Concat(required, offered)
-	if auto := r.File.Artifact.Images == nil; auto && slices.Contains(required, distro.CoreImages) && slices.Contains(required, d.DefaultCNI) {
-		candidates = slices.Insert(candidates, 0, distro.DefaultImages)
-	}
-	var chosen []Asset
-	var sets []string
-	for _, set := range append(candidates, distro.DefaultImages) {
-		wanted := slices.Contains(offered, set) && !slices.Contains(sets, set) ||
-			len(r.uncovered(required, append(sets, set))) < len(r.uncovered(required, sets))
-		if !wanted {
-			continue
-		}
-		asset, err := r.archiveOf(ctx, c, set)
-		if errors.Is(err, errNotHeld) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		chosen, sets = append(chosen, asset), append(sets, set)
-	}
-	if missing := r.uncovered(required, sets); len(missing) > 0 {
-		return nil, unverified("%s has no verifiable images for %s", c, strings.Join(missing, ", ")).
-			Fixf("put %s there, or choose the sets with artifact.images", d.ImageArchive(missing[0], r.Arch)+zstdFormat.suffixes[0])
-	}
-	slices.SortFunc(chosen, func(a, b Asset) int { return strings.Compare(a.Name, b.Name) })
-	return chosen, nil
-}
-
-// heldSets returns the sets of which a local source has an archive.
-func (r *Release) heldSets(c *catalog) (sets []string) {
-	for _, name := range slices.Sorted(maps.Keys(c.sizes)) {
-		if !r.isExtra(c, name) {
-			sets = append(sets, r.setOf(name))
-		}
-	}
-	return unique(sets)
-}
-
-func (r *Release) isExtra(c *catalog, name string) bool {
-	return slices.ContainsFunc(slices.Concat(r.extras, c.extras), func(extra Asset) bool { return extra.Name == name })
-}
-
-// archiveOf returns the set's archive in the best compression that c has.
-func (r *Release) archiveOf(ctx context.Context, c *catalog, set string) (Asset, error) {
-	stem, unlisted := r.Layout.Distro.ImageArchive(set, r.Arch), ""
-	if r.setOf(stem+".tar") != set {
-		return Asset{}, errNotHeld
-	}
-	for _, f := range formats {
-		for _, suffix := range f.suffixes {
-			asset, err := c.asset(ctx, stem+suffix, Images)
-			if asset.Set = set; !errors.Is(err, errNotHeld) {
-				return asset, err
-			} else if _, held := c.sizes[asset.Name]; held && !r.isExtra(c, asset.Name) {
-				unlisted = asset.Name
-			}
-		}
-	}
-	if unlisted == "" {
-		return Asset{}, errNotHeld
-	}
-	return Asset{}, unverified("%s in %s is not listed in %s, so it is of another release or was packed again", unlisted, c, distro.SumsAsset(r.Arch)).
-		Fixf("replace it with the release's own file, or name it with its sha256 under artifact.extra-images")
-}
-
-// fileExtras returns the archives of artifact.extra-images.
-func (r *Release) fileExtras() ([]Asset, error) {
-	var extras []Asset
-	stems := map[string]bool{}
-	for _, extra := range r.File.Artifact.ExtraImages {
-		name := extra.Source
-		if address, err := url.Parse(name); err == nil && isURL(name) {
-			name = address.Path
-		}
-		name = path.Base(name)
-		stem, _ := splitName(name)
-		if stems[stem] || !isPlainName(name) || name == manifestName {
-			return nil, report.Failf(report.Invalid, "artifact.extra-images: %s needs a file name of its own in the images directory", display(extra.Source)).
-				Fixf("rename the archive")
-		}
-		stems[stem] = true
-		extras = append(extras, Asset{Name: name, Kind: Extra, Set: r.setOf(name), SHA256: strings.ToLower(extra.SHA256), address: extra.Source})
-	}
-	return extras, nil
 }

@@ -8,18 +8,11 @@ import (
 	"io"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/rkeboot/rkeboot/internal/fetch"
 	"github.com/rkeboot/rkeboot/internal/host"
 	"github.com/rkeboot/rkeboot/internal/report"
 )
-
-// parallelAssets bounds the memory of a release with many archives.
-const parallelAssets = 4
 
 // Stage verifies the work into batch, moving on to the next source if one
 // fails. The caller adds the receipt and commits.
@@ -34,74 +27,6 @@ func (r *Release) Stage(ctx context.Context, out *report.Output, batch *host.Bat
 		return err
 	})
 	return receipt, err
-}
-
-// attempt does the work from the planned source, and then from the later ones.
-func (r *Release) attempt(ctx context.Context, out *report.Output, work func() error) error {
-	if r.from == nil {
-		return work()
-	}
-	return r.eachSource(ctx, out, func(c *catalog) error {
-		if c != r.from {
-			if err := r.planFrom(ctx, out, c); err != nil {
-				return err
-			}
-		}
-		if len(r.Work.Install) > 0 {
-			out.Stepf("verifying %s against %s", c, c.trust)
-		}
-		return work()
-	})
-}
-
-// eachAsset calls do for all that is to be installed, side by side where the
-// source allows. A download is parallel within itself.
-func (r *Release) eachAsset(ctx context.Context, do func(context.Context, int, Asset) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelAssets)
-	for _, asset := range r.Work.Install {
-		from, _ := r.sourceOf(asset)
-		_, remote := from.(web)
-		_, sequential := from.(*compressed)
-		if _, f := splitName(asset.Name); remote || sequential || f == xzFormat { // each xz decoder has a large dictionary
-			group.SetLimit(1)
-		}
-	}
-	for i, asset := range r.Work.Install {
-		group.Go(func() error {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return asset.blame(do(ctx, i, asset))
-		})
-	}
-	return group.Wait()
-}
-
-func (a Asset) blame(err error) error {
-	if err != nil && a.address != "" {
-		return ownAddressError{err}
-	}
-	return err
-}
-
-func (r *Release) sourceOf(asset Asset) (source, error) {
-	switch {
-	case asset.address == "":
-		return r.from.source, nil
-	case !isURL(asset.address):
-		return directory(filepath.Dir(asset.address)), nil
-	}
-	client, err := r.client()
-	return web{client, fetch.Display(asset.address), func(string) string { return asset.address }}, err
-}
-
-func (r *Release) open(ctx context.Context, out *report.Output, asset Asset) (*stream, error) {
-	from, err := r.sourceOf(asset)
-	if err != nil {
-		return nil, err
-	}
-	return openStream(ctx, out, from, asset)
 }
 
 // staged is an asset in the batch.
@@ -273,47 +198,4 @@ func (r *Release) checkStaged(ctx context.Context, asset staged) (err error) {
 		return unusable(asset.Name, err)
 	}
 	return nil
-}
-
-// provenance returns the new receipt without its assets.
-func (r *Release) provenance() Receipt {
-	var receipt Receipt
-	if r.inPlace() && r.receiptIsCurrent() {
-		receipt = r.Receipt
-	}
-	receipt.Version, receipt.Arch, receipt.Prefix, receipt.Assets = r.Version, r.Arch, r.Layout.Prefix, nil
-	if r.from != nil {
-		receipt.Source, receipt.Sums, receipt.Manifest = r.from.String(), host.Digest(r.from.sumsText), r.from.manifest
-	}
-	if r.Purpose == Bake { // a mirror may have its key in the URL's path
-		receipt.Baked, receipt.Source = true, ""
-	}
-	return receipt
-}
-
-// receipt lists what was kept and what is fresh, and has batch remove the files
-// that a fresh asset no longer brings.
-func (r *Release) receipt(batch *host.Batch, fresh []Installed) (Receipt, error) {
-	receipt := r.provenance()
-	receipt.Assets = fresh
-	replaced := func(old Installed) bool {
-		return slices.ContainsFunc(fresh, func(i Installed) bool { return i.Name == old.Name })
-	}
-	for _, old := range r.Receipt.Assets {
-		for _, name := range old.paths() {
-			if replaced(old) && receipt.Fingerprint(name).SHA256 == "" {
-				batch.Remove(name)
-			}
-		}
-	}
-	receipt.Assets = slices.Concat(fresh, slices.DeleteFunc(slices.Clone(r.found.kept), replaced))
-	if r.Work.Program() || r.keptProgram() != nil || r.Version != r.Installed {
-		return receipt, nil
-	}
-	// Another installer's program is taken as it is.
-	fingerprint, err := r.Root.Fingerprint(r.Layout.Program(), host.Fingerprint{})
-	receipt.Assets = append(receipt.Assets, Installed{
-		Asset{Name: r.programAsset(), Kind: Program}, map[string]host.Fingerprint{r.Layout.Program(): fingerprint},
-	})
-	return receipt, err
 }

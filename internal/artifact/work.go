@@ -2,11 +2,8 @@ package artifact
 
 import (
 	"context"
-	"maps"
 	"os"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/rkeboot/rkeboot/internal/report"
 )
@@ -26,6 +23,13 @@ func (w Work) IsZero() bool { return len(w.Install)+len(w.Link)+len(w.Remove) ==
 
 // Program reports whether the program is to be installed.
 func (w Work) Program() bool { return len(w.Install) > 0 && w.Install[0].Kind == Program }
+
+func (w Work) sets() (sets []string) {
+	for _, asset := range w.Install {
+		sets = append(sets, asset.Set)
+	}
+	return sets
+}
 
 func (r *Release) plan(ctx context.Context, out *report.Output) error {
 	r.survey()
@@ -123,25 +127,4 @@ func (r *Release) keptProgram() *Installed {
 		return &r.found.kept[i]
 	}
 	return nil
-}
-
-// withExtras returns the bundle's extra archives and those of the file that the
-// bundle lacks. One file thus serves on both sides of an air gap.
-func (c *catalog) withExtras(named []Asset) []Asset {
-	bundled := slices.DeleteFunc(slices.Clone(c.extras), func(extra Asset) bool {
-		return slices.ContainsFunc(named, func(a Asset) bool { return a.Name == extra.Name && !a.sameBytes(extra) })
-	})
-	return slices.Concat(bundled, slices.DeleteFunc(slices.Clone(named), func(a Asset) bool { return slices.ContainsFunc(bundled, a.sameBytes) }))
-}
-
-// warnOfStrays names the archives that a user may expect to be installed.
-func (r *Release) warnOfStrays(out *report.Output, c *catalog) {
-	if _, ok := c.source.(directory); !ok || r.inPlace() {
-		return
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.sizes)) {
-		if _, f := splitName(name); f != nil && !strings.HasPrefix(name, r.Layout.Distro.Name) && !r.isExtra(c, name) {
-			out.Warnf("leaving out %s; name it with its sha256 under artifact.extra-images to install it", path.Join(c.String(), name))
-		}
-	}
 }
