@@ -16,6 +16,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.statusCommand(),
 		a.joinConfigCommand(),
 		a.kubeconfigCommand(),
+		a.upgradeCommand(),
 		a.bakeCommand(),
 		a.bundleCommand(),
 		a.mirrorCommand(),

@@ -3,56 +3,35 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 
-	"k8s.io/apimachinery/pkg/util/version"
-	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
 
 	"github.com/rkeboot/rkeboot/internal/distro"
 )
 
 // Ready asks the API server whether it can serve, which includes its datastore.
-func (c *Client) Ready(ctx context.Context) error { return errorOf(c.getPath(ctx, "/readyz")) }
-
-func (c *Client) getPath(ctx context.Context, path string) ([]byte, error) {
-	return c.api.Discovery().RESTClient().Get().AbsPath(path).Timeout(requestTimeout).MaxRetries(0).DoRaw(ctx)
+func (c *Client) Ready(ctx context.Context) error {
+	return errorOf(c.api.Discovery().RESTClient().Get().AbsPath("/readyz").Timeout(requestTimeout).MaxRetries(0).DoRaw(ctx))
 }
 
-// APIVersion returns the version of the API server that answers, as a release
-// of d. Any credential may ask.
-func (c *Client) APIVersion(ctx context.Context, d *distro.Distro) (distro.Version, error) {
-	reply, err := c.getPath(ctx, "/version")
-	if err != nil {
-		return distro.Version{}, err
-	}
-	var info apiversion.Info
-	if err := json.Unmarshal(reply, &info); err != nil {
-		return distro.Version{}, err
-	}
-	if release, err := distro.ParseVersion(info.GitVersion); err == nil {
-		return release, nil
-	}
-	plain, err := version.ParseGeneric(info.GitVersion) // kube-apiserver-image can name any build
-	if err != nil {
-		return distro.Version{}, err
-	}
-	return distro.Version{Distro: d, Major: int(plain.Major()), Minor: int(plain.Minor()), Patch: int(plain.Patch()), Revision: 1}, nil
-}
-
-// At turns a server's own credential to another server's API.
+// At turns a node's own credential to one server's API.
 func (c *Client) At(server Node) (*Client, error) {
 	own, err := url.Parse(c.config.Host)
 	if err != nil {
 		return nil, err
 	}
+	port := own.Port()
+	if c.IsKubelet() { // its own is that of the local balancer
+		port = strconv.Itoa(distro.APIPort)
+	}
 	config := rest.CopyConfig(c.config)
-	config.Host = "https://" + net.JoinHostPort(server.Address, own.Port())
+	config.Host = "https://" + net.JoinHostPort(server.Address, port)
 	config.ServerName = "localhost" // in every server's certificate, unlike some of its addresses
 	config.Proxy = http.ProxyURL(nil)
 	return NewClient(config)

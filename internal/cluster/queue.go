@@ -27,6 +27,9 @@ const (
 	lookEvery = time.Second
 )
 
+// ErrNoRole says that a credential may not take turns.
+var ErrNoRole = errors.New("no server has begun an upgrade and granted the role " + nodeRole)
+
 // Request asks for a turn.
 type Request struct {
 	Holder  Node // only Name and UID count; a server without a kubelet has no UID
@@ -108,7 +111,7 @@ func (w *waiter) excuse(err error) error {
 	case time.Since(w.began) < min(AnnounceWithin, w.Patience):
 		w.await("a server to begin")
 	default:
-		return report.Failf(report.Blocked, "no turn: no server has begun an upgrade, so the role %s is missing: %w", nodeRole, err).
+		return report.Failf(report.Blocked, "no turn: %w", ErrNoRole).
 			Fixf("run `rkeboot upgrade` on the servers too, or give --kubeconfig, or set upgrade.in-place")
 	}
 	return nil

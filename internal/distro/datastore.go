@@ -8,6 +8,9 @@ func (l Layout) Kubeconfig() string {
 	return l.KubeletKubeconfig()
 }
 
+// ProxyKubeconfig is kube-proxy's credential, which every node has, and which may list Nodes.
+func (l Layout) ProxyKubeconfig() string { return l.Data("agent/kubeproxy.kubeconfig") }
+
 // EtcdDir exists on a server that is a member of etcd.
 func (l Layout) EtcdDir() string { return l.Data("server/db/etcd") }
 

@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,7 +15,7 @@ import (
 type Versions struct {
 	// Current is the version that runs, else the installed one.
 	Current distro.Version
-	// Nodes are those that bound this one: for an agent, only the control plane.
+	// Nodes are those that bound this one: the control plane, and for a server that changes, all.
 	Nodes []cluster.Node
 	// Unread says why Nodes could not be read.
 	Unread error
@@ -41,28 +40,25 @@ func (v Versions) ControlPlane() distro.Version {
 
 const clusterTimeout = 5 * time.Second
 
-// ReadNodes reads [Versions.Nodes] with the given credential, else the node's own.
-func ReadNodes(ctx context.Context, layout distro.Layout, kubeconfig string) ([]cluster.Node, error) {
+// ReadNodes reads the control plane, or all nodes, with the given credential,
+// else the node's own.
+func ReadNodes(ctx context.Context, layout distro.Layout, kubeconfig string, all bool) ([]cluster.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
-	client, err := cluster.Connect(cmp.Or(kubeconfig, layout.Kubeconfig()))
+	if kubeconfig == "" {
+		kubeconfig = layout.Kubeconfig()
+		if layout.Role == distro.Agent { // a kubelet may read no Node but its own
+			kubeconfig = layout.ProxyKubeconfig()
+		}
+	}
+	client, err := cluster.Connect(kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	list := client.ControlPlane
-	if layout.Role == distro.Server {
-		list = client.Nodes
+	if all {
+		return client.Nodes(ctx)
 	}
-	nodes, err := list(ctx)
-	if !cluster.IsForbidden(err) {
-		return nodes, err
-	}
-	// A kubelet reads no Node but its own until a server has granted more.
-	version, err := client.APIVersion(ctx, layout.Distro)
-	if err != nil {
-		return nil, err
-	}
-	return []cluster.Node{{Name: "the API server", Role: distro.Server, Version: version}}, nil
+	return client.ControlPlane(ctx)
 }
 
 // RunningVersion returns the version of a unit's process, given that of the
