@@ -56,6 +56,9 @@ var Table = []Check{
 	{ID: "agent-token", Summary: "The token is not the servers' own", When: agentJoiner, After: "join-token", judge: agentToken},
 
 	// What depends on the release.
+	{ID: "version-skew", Summary: "The release is no downgrade, skips no minor, and fits the cluster's versions", Stage: WithRelease, When: anyNode, spares: never, judge: versionSkew},
+	{ID: "default-registry", Summary: "system-default-registry does not change together with the version", Stage: WithRelease, When: upgrading, spares: never, judge: defaultRegistry},
+	{ID: "rollback-space", Summary: "The disks hold the old release beside the new one", Stage: WithRelease, When: upgrading, spares: never, judge: rollbackSpace},
 	{ID: "cgroup", Summary: "The cgroup version and controllers suit this Kubernetes", Stage: WithRelease, When: anyHost, spares: sameStart, judge: cgroup},
 	{ID: "disk", Summary: "The data directory's file system has room", Stage: WithRelease, When: anyHost, spares: sameRelease, judge: diskSpace},
 	{ID: "fsync", Summary: "That disk is fast enough for the datastore", Stage: WithRelease, When: newServer, judge: syncSpeed},
