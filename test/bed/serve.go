@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
-	"syscall"
 
 	"k8s.io/client-go/util/cert"
 )
@@ -65,12 +64,7 @@ func (n *Network) server(handler http.Handler) *httptest.Server {
 // It returns once the program listens on the port.
 func (n *Network) Daemon(cmd *exec.Cmd, port int) {
 	n.t.Helper()
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(n.t, inside(n.ns, cmd.Start))
-	n.t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
+	keepRunning(n.t, cmd, func() error { return inside(n.ns, cmd.Start) })
 	Eventually(n.t, cmd.Path+" to listen", func() bool {
 		return inside(n.ns, func() error {
 			conn, err := net.Dial("tcp", net.JoinHostPort(HostIP, fmt.Sprint(port)))

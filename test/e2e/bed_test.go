@@ -9,6 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
 	"github.com/rkeboot/rkeboot/test/bed"
 	"github.com/rkeboot/rkeboot/test/standin/wire"
 )
@@ -75,6 +81,78 @@ func TestBedStandIn(t *testing.T) {
 		server.Shell("rm " + f.data("agent/images/*") + "; systemctl restart --no-block " + f.serverUnit)
 		waitJournal(t, server, f.serverUnit, "lookup index.docker.io")
 	})
+}
+
+func TestBedCluster(t *testing.T) {
+	t.Parallel()
+	network := bed.NewCluster(t)
+	first, second, third, agent := network.Boot("first"), network.Boot("second"), network.Boot("third"), network.Boot("agent")
+	joining := "server: " + rke2.joinURL(first) + "\ntoken: " + clusterToken
+	first.WaitActive(rke2.installByHand(t, first, "server", "token: "+clusterToken))
+	rke2.installByHand(t, second, "server", joining)
+	rke2.installByHand(t, third, "server", joining)
+	agent.WaitActive(rke2.installByHand(t, agent, "agent", joining))
+	second.WaitActive(rke2.serverUnit)
+	third.WaitActive(rke2.serverUnit)
+
+	// Without the server that it joined and with a new leader, the agent must still run a pod.
+	bed.Eventually(t, "the agent to learn all servers", func() bool {
+		return strings.Contains(agent.ReadFile(rke2.data("agent/etc/rke2-agent-load-balancer.json")), second.IP)
+	})
+	first.Shell("systemctl stop " + rke2.serverUnit)
+	client := kubernetes.NewForConfigOrDie(second.AdminConfig())
+	labels, sets := map[string]string{"app": "web"}, client.AppsV1().ReplicaSets("default")
+	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: "web"}}
+	set.Spec.Selector, set.Spec.Template.Labels = &metav1.LabelSelector{MatchLabels: labels}, labels
+	set.Spec.Template.Spec.NodeSelector = map[string]string{"kubernetes.io/hostname": "agent"}
+	set.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web", Image: "web"}}
+	bed.Eventually(t, "a ready pod", func() bool {
+		_, _ = sets.Create(t.Context(), set, metav1.CreateOptions{})
+		current, err := sets.Get(t.Context(), set.Name, metav1.GetOptions{})
+		return err == nil && current.Status.ReadyReplicas == 1
+	})
+	if version, err := client.ServerVersion(); err != nil || version.GitVersion != rke2.version {
+		t.Errorf("/version: %v, %v", version, err)
+	}
+	if !strings.Contains(second.AuditLog()+third.AuditLog(), `"username":"system:node:agent"`) {
+		t.Error("the audit log does not show the agent's kubelet")
+	}
+
+	wantExit(t, second.Run("rke2", "etcd-snapshot", "save", "--name", "before"), 0, "Snapshot before-second-")
+	if err := client.CoreV1().Nodes().Delete(t.Context(), "first", metav1.DeleteOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	bed.Eventually(t, "the first server to leave etcd", func() bool {
+		members := second.Shell("curl -sSk https://127.0.0.1:9345/db/info")
+		return strings.Contains(members, "third-") && !strings.Contains(members, "first-")
+	})
+
+	third.PowerCut()
+	second.Shell("systemctl stop rke2-server; rke2 server --cluster-reset --cluster-reset-restore-path " +
+		rke2.data("server/db/snapshots/before-*") + "; systemctl start rke2-server")
+	if _, err := client.CoreV1().Nodes().Get(t.Context(), "first", metav1.GetOptions{}); err != nil {
+		t.Errorf("the snapshot did not bring back the deleted Node: %v", err)
+	}
+}
+
+func TestBedSQLite(t *testing.T) {
+	t.Parallel()
+	m := bed.NewCluster(t).Boot("only")
+	m.WaitActive(k3s.installByHand(t, m, "server", ""))
+	wantExit(t, m.Run("sqlite3", k3s.data("server/db/state.db"), "PRAGMA journal_mode; SELECT value FROM kine"), 0, "wal", k3s.version)
+	wantExit(t, m.Run("k3s", "etcd-snapshot", "save"), 1, "etcd datastore disabled")
+	wantExit(t, m.Run("curl", "-sk", "-H", "X-Remote-User: system:admin", "https://127.0.0.1:6443/version"), 0, "Unauthorized")
+}
+
+func TestBedAPIServer(t *testing.T) {
+	t.Parallel()
+	nodes := kubernetes.NewForConfigOrDie(bed.NewAPIServer(t).NodeConfig("own")).CoreV1().Nodes()
+	for name, forbidden := range map[string]bool{"own": false, "other": true} {
+		_, err := nodes.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		if (err != nil) != forbidden || apierrors.IsForbidden(err) != forbidden {
+			t.Errorf("a kubelet registers Node %s: %v", name, err)
+		}
+	}
 }
 
 func waitJournal(t *testing.T, m *bed.Machine, unit, text string) {

@@ -78,7 +78,7 @@ func (n *node) describeNode() error {
 		labels[controlPlaneLabel] = "true"
 	}
 	if member := text(n.data("server/db/etcd/name")); member != "" {
-		labels["node-role.kubernetes.io/etcd"] = "true"
+		labels[etcdLabel] = "true"
 		annotations["etcd."+n.program+".cattle.io/node-name"] = member
 		annotations["etcd."+n.program+".cattle.io/node-address"] = n.ip
 	}

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"time"
 )
 
 const (
 	nodesPath         = "/api/v1/nodes"
+	etcdLabel         = "node-role.kubernetes.io/etcd"
 	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 )
 
@@ -20,13 +22,23 @@ type object = map[string]any
 func encode(value any) []byte { return must(json.Marshal(value)) }
 
 type metadata struct {
-	Name, Namespace, UID string
-	Labels, Annotations  map[string]string
+	Name, Namespace, UID, ResourceVersion, DeletionTimestamp string
+	Labels, Annotations                                      map[string]string
 }
 
-type list[Item any] struct{ Items []Item }
+type list[Item any] struct {
+	Metadata metadata
+	Items    []Item
+}
 
-type nodeObject struct{ Metadata metadata }
+type nodeObject struct {
+	Metadata metadata
+	Spec     struct {
+		Unschedulable bool
+		Taints        []struct{ Key, Effect string }
+	}
+	Status struct{ Conditions conditions }
+}
 
 // api is a Kubernetes client with one identity.
 type api struct {
@@ -60,6 +72,23 @@ func (a *api) ensure(path string, body object) error {
 		return err
 	}
 	return nil
+}
+
+// follow hands act the list at a path with a query, whenever it changes and every few seconds.
+func follow[Item any](a *api, query string, act func([]Item) error) {
+	for {
+		var current list[Item]
+		if a.do(http.MethodGet, query, nil, &current) != nil || act(current.Items) != nil {
+			time.Sleep(retryPause)
+			continue
+		}
+		watch := a.url + query + "&watch=true&timeoutSeconds=3&resourceVersion=" + current.Metadata.ResourceVersion
+		if events, err := a.client.Do(must(http.NewRequest(http.MethodGet, watch, nil))); err == nil {
+			_, _ = events.Body.Read(make([]byte, 1)) // any event, or the end, is a reason to look again
+			_ = events.Body.Close()
+		}
+		time.Sleep(50 * time.Millisecond) // changes come in bursts
+	}
 }
 
 // byPath and embedded are the two ways in which a kubeconfig names a file.

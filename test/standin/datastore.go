@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,10 +21,8 @@ func (s *server) etcdName() string {
 }
 
 // requireEtcdPorts stops a joining server that cannot reach a member, or whose name is taken.
-func (s *server) requireEtcdPorts() {
-	if s.joined == nil {
-		return
-	}
+// It returns that member's client URL.
+func (s *server) requireEtcdPorts() string {
 	var cluster memberList
 	retry("info", "Waiting to retrieve etcd cluster member list: %v", func() error { return s.joined.get("/db/info", &cluster) })
 	for _, m := range cluster.Members {
@@ -31,7 +30,7 @@ func (s *server) requireEtcdPorts() {
 			fatalf("etcd cluster join failed: duplicate node name found, please use a unique name for this node")
 		}
 	}
-	first := cluster.Members[0]
+	first := cluster.Members[slices.IndexFunc(cluster.Members, func(m member) bool { return !m.IsLearner })]
 	for _, address := range append(first.ClientURLs, first.PeerURLs...) {
 		conn, err := net.DialTimeout("tcp", must(url.Parse(address)).Host, 3*time.Second)
 		if err != nil {
@@ -39,6 +38,7 @@ func (s *server) requireEtcdPorts() {
 		}
 		check(conn.Close())
 	}
+	return first.ClientURLs[0]
 }
 
 func (m member) nodeName() string { return m.Name[:max(strings.LastIndex(m.Name, "-"), 0)] }

@@ -128,6 +128,10 @@ func (n *node) networkFault(cni []string) string {
 // report posts the status once the unit has said that it is ready, and then every ten seconds.
 func (k *kubelet) report() {
 	time.Sleep(2 * retryPause)
+	if hasRealControlPlane() {
+		go k.renewLease()
+		go k.runPods()
+	}
 	for {
 		pause := 10 * time.Second
 		if err := k.api.do(http.MethodPatch, nodesPath+"/"+k.name+"/status", object{"status": k.status(k.notReady)}, nil); err != nil {

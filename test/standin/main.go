@@ -33,6 +33,7 @@ type node struct {
 	script   wire.Script
 	name, ip string
 	images   map[string]bool
+	children children
 }
 
 func main() {
@@ -61,6 +62,7 @@ func (n *node) run() {
 	go n.start()
 	<-stop
 	infof("Shutdown request received")
+	n.children.stop()
 }
 
 func (n *node) start() {
@@ -90,7 +92,7 @@ func (n *node) start() {
 }
 
 func ownVersion() (wire.Version, error) {
-	file, err := os.Open(must(os.Executable()))
+	file, err := os.Open("/proc/self/exe") // its file may be nameless or replaced
 	if err != nil {
 		return "", err
 	}

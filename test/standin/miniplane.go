@@ -30,7 +30,9 @@ type miniPlane struct{ *server }
 
 func (p *miniPlane) start() http.Handler {
 	if p.usesEtcd() {
-		p.requireEtcdPorts()
+		if p.joined != nil {
+			p.requireEtcdPorts()
+		}
 		p.etcdName()
 		occupy(listen(":2379"))
 		occupy(listen(":2380"))
@@ -39,21 +41,17 @@ func (p *miniPlane) start() http.Handler {
 		p.openSQLite()
 	}
 
-	var backend http.Handler = newStore(p.data("server/db/standin.json"), p.version.Kubernetes())
+	var backend http.Handler = newStore(p.data("server/db/standin.json"), p.versionInfo())
 	if p.cluster.JoinURL != "" {
 		first := &url.URL{Scheme: "https", Host: net.JoinHostPort(must(url.Parse(p.cluster.JoinURL)).Hostname(), "6443")}
 		backend = &httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(first) }, Transport: p.admin.client.Transport, FlushInterval: -1,
 		}
 	}
-	handler := p.authorize(backend)
-	if p.isRKE2() {
-		serve(listen(":6443"), p.serving, handler)
-		return http.NotFoundHandler()
-	}
-	serve(listen("127.0.0.1:6444"), p.serving, handler)
-	return handler
+	return p.authorize(backend)
 }
+
+func (*miniPlane) startControllers() {}
 
 // authorize gives each user of a node what Kubernetes does: since 1.32 a kubelet sees only its own Node.
 func (p *miniPlane) authorize(next http.Handler) http.HandlerFunc {

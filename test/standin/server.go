@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -28,8 +29,10 @@ type server struct {
 
 // controlPlane is the datastore and the API behind a supervisor.
 type controlPlane interface {
-	// start returns the handler for API requests that reach the supervisor's port.
+	// start returns the API, which need not be ready yet.
 	start() http.Handler
+	// startControllers is called once the API is ready.
+	startControllers()
 	// members answers /db/info.
 	members() ([]member, error)
 }
@@ -38,22 +41,56 @@ type controlPlane interface {
 func (n *node) startServer() *supervisorClient {
 	s := &server{node: n, cluster: n.clusterConfig()}
 	s.bootstrap()
+	if n.config.is("cluster-reset") {
+		s.restoreSnapshot()
+	}
 	s.issueCertificates()
 	s.plane = &miniPlane{server: s}
-
-	listener := listen(fmt.Sprint(":", s.cluster.SupervisorPort))
-	var apiHandler atomic.Pointer[http.Handler]
-	serve(listener, s.serving, s.supervisor(&apiHandler))
-	apiHandler.Store(new(s.plane.start()))
+	if hasRealControlPlane() {
+		s.plane = &realPlane{s}
+	}
+	s.serve()
 	for s.admin.do(http.MethodGet, "/readyz", nil, nil) != nil {
 		infof("Waiting for API server to become available")
 		time.Sleep(retryPause)
 	}
 	infof("Kube API server is now running")
+	s.plane.startControllers()
 	s.ready.Store(true)
 
 	url := fmt.Sprint("https://127.0.0.1:", s.cluster.SupervisorPort)
 	return must(n.validate(url, "node", text(n.data("server/agent-token"))))
+}
+
+// serve opens the ports at once, while the API behind them is still starting.
+// RKE2's supervisor has a port of its own; that of K3s stands in front of the API.
+func (s *server) serve() {
+	var started atomic.Pointer[http.Handler]
+	var api http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if handler := started.Load(); handler != nil {
+			(*handler).ServeHTTP(w, r)
+		} else {
+			refuse(w, http.StatusServiceUnavailable, "ServiceUnavailable", "starting")
+		}
+	})
+	if s.isRKE2() {
+		serve(listen(":9345"), s.serving, s.supervisor(http.NotFoundHandler()))
+	} else {
+		serve(listen("127.0.0.1:6444"), s.serving, api)
+		api = s.supervisor(api)
+	}
+	hosts := []string{""}
+	if hasRealControlPlane() {
+		hosts = []string{"127.0.0.1", s.ip} // leaving privateAddress to kube-apiserver
+	}
+	for _, host := range hosts {
+		serve(listen(host+":6443"), s.serving, api)
+	}
+	started.Store(new(s.plane.start()))
+}
+
+func (s *server) versionInfo() object {
+	return object{"major": "1", "minor": strings.Split(string(s.version), ".")[1], "gitVersion": s.version}
 }
 
 func (s *server) pair(name string) keyPair { return keyPair(s.data("server/tls/" + name)) }
@@ -146,9 +183,10 @@ func (s *server) bootstrapFiles() map[string][]byte {
 
 func (s *server) issueCertificates() {
 	serverCA, clientCA := s.pair("server-ca"), s.pair("client-ca")
+	hosts := slices.Concat(s.cluster.SANs, []string{privateAddress, "kubernetes", "kubernetes.default", "kubernetes.default.svc"})
 	s.serving = &tls.Config{
 		Certificates: []tls.Certificate{
-			serverCA.issue(s.pair("serving-kube-apiserver"), withHosts(certificate("kube-apiserver"), s.cluster.SANs...)).load(),
+			serverCA.issue(s.pair("serving-kube-apiserver"), withHosts(certificate("kube-apiserver"), hosts...)).load(),
 		},
 		ClientAuth: tls.VerifyClientCertIfGiven,
 		ClientCAs:  clientCA.pool(),

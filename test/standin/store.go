@@ -28,7 +28,7 @@ type storeEvent struct {
 	Object json.RawMessage `json:"object"`
 }
 
-func newStore(file, kubernetesVersion string) *store {
+func newStore(file string, version object) *store {
 	s := &store{file: file, changed: make(chan struct{})}
 	if exists(file) {
 		check(json.Unmarshal([]byte(text(file)), &s.events))
@@ -42,9 +42,7 @@ func newStore(file, kubernetesVersion string) *store {
 	for _, probe := range []string{"/readyz", "/livez", "/healthz"} {
 		s.Handle(probe, constant([]byte("ok")))
 	}
-	s.HandleFunc("/version", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusOK, object{"major": "1", "minor": strings.Split(kubernetesVersion, ".")[1], "gitVersion": kubernetesVersion})
-	})
+	s.HandleFunc("/version", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, version) })
 	return s
 }
 

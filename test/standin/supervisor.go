@@ -10,11 +10,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 )
 
-// supervisor serves the join port. On K3s that is the API's port too.
-func (s *server) supervisor(api *atomic.Pointer[http.Handler]) http.Handler {
+// supervisor serves the join endpoints, and leaves other paths to rest.
+func (s *server) supervisor(rest http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	prefix := "/v1-" + s.program + "/"
 	forNodes := func(path string, handler http.HandlerFunc) {
@@ -48,13 +47,7 @@ func (s *server) supervisor(api *atomic.Pointer[http.Handler]) http.Handler {
 	if s.usesEtcd() {
 		mux.HandleFunc("/db/info", s.databaseInfo)
 	}
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if handler := api.Load(); handler != nil {
-			(*handler).ServeHTTP(w, r)
-		} else {
-			refuse(w, http.StatusServiceUnavailable, "ServiceUnavailable", "starting")
-		}
-	})
+	mux.Handle("/", rest)
 	return mux
 }
 
