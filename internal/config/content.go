@@ -91,9 +91,13 @@ func (r *review) reviewPackaged(d *distro.Distro) {
 
 func (r *review) reviewFiles() {
 	for name, text := range r.Files {
-		for dir := path.Dir(name); dir != "/"; dir = path.Dir(dir) {
-			if _, isFile := r.Files[dir]; isFile {
-				r.faultf(join("files", name), "lies under %s, which is a file too", dir)
+		for i := range name {
+			if name[i] != '/' {
+				continue
+			}
+			if _, isFile := r.Files[name[:i]]; isFile {
+				r.faultf(join("files", name), "lies under %s, which is a file too", name[:i])
+				break
 			}
 		}
 		if name == DefaultPath {

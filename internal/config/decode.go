@@ -184,6 +184,8 @@ func (r *review) unknownKey(key *yaml.Node, path string, known []string) {
 	switch {
 	case strings.ContainsFunc(key.Value, isInvisible):
 		hint = "; it holds an invisible character, such as a no-break space"
+	case path == "" && (name == "write_files" || name == "runcmd"):
+		hint = "; it is cloud-init's, which reads a file only if its very first line is #cloud-config"
 	case hint == "" && path == "":
 		hint = "; a key that is newer than this rkeboot goes under extra-config"
 	case hint == "":

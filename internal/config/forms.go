@@ -143,7 +143,7 @@ func isLogin(text string) bool {
 }
 
 func isFilePath(text string) bool {
-	return path.IsAbs(text) && text != "/" && path.Clean(text) == text && !strings.ContainsFunc(text, isInvisible)
+	return len(text) <= maxPath && path.IsAbs(text) && text != "/" && path.Clean(text) == text && !strings.ContainsFunc(text, isInvisible)
 }
 
 func checkToken(text string) error {

@@ -55,7 +55,7 @@ func readScalar(node *yaml.Node, s *shape) (string, error) {
 	case placeholder.MatchString(text):
 		return "", errors.New(unrendered)
 	case strings.ContainsFunc(text, isInvisible):
-		return "", errors.New("holds a line break, an invisible character or text that is not UTF-8")
+		return "", fmt.Errorf("holds a line break or an invisible character (%U)", []rune(text[strings.IndexFunc(text, isInvisible):])[0])
 	case curlyQuoted.MatchString(text):
 		return "", errors.New(`is in curly quotes; type plain ones (")`)
 	}

@@ -104,6 +104,7 @@ var syntaxHints = []struct {
 }{
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`\{\{|\{%|%\{|\$\{`), "is a template left unrendered?"},
+	{regexp.MustCompile("^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`\x00`), "save the file as UTF-8 text"},
 	{regexp.MustCompile(`\x{a0}`), "the line holds a no-break space; type a plain one"},
 	{regexp.MustCompile(`^\s*[\w.-]+(:\S|\s*=)`), "write key: value, with a colon and a space"},
@@ -139,6 +140,13 @@ func hintFor(line string) string {
 // parseOne returns a text's only document as a plain tree: no alias, no merge
 // key, no comment, and within the limits.
 func parseOne(text string) (*yaml.Node, *placedError) {
+	marks := 0
+	for _, mark := range []string{"\n", ",", "[", "{", "- "} {
+		marks += strings.Count(text, mark)
+	}
+	if marks > maxMarks {
+		return nil, &placedError{position{1, 1}, fmt.Sprintf("the file has more than %d lines, commas and brackets", maxMarks)}
+	}
 	roots, err := parseAll(text)
 	switch {
 	case err != nil:
