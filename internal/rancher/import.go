@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/rkeboot/rkeboot/internal/host"
@@ -72,13 +73,33 @@ func (i *importer) run(ctx context.Context, savePath string) error {
 	if err != nil {
 		return err
 	}
-	if err := i.createCluster(ctx, setting); err != nil {
+	identify := i.createCluster
+	if setting.url() != "" {
+		identify = i.recognize
+	}
+	if err := identify(ctx, setting); err != nil {
 		return err
 	}
 	if err := i.connect(ctx, setting); err != nil || saved {
 		return err
 	}
 	return i.change("save Harvester's kubeconfig as "+savePath, func() error { return i.save(ctx, savePath) })
+}
+
+// recognize accepts a Harvester that has a registration, whoever set it, only
+// if that is for the cluster of this name.
+func (i *importer) recognize(ctx context.Context, setting registrationSetting) error {
+	named, err := i.clustersNamed(ctx, i.name)
+	if err != nil {
+		return err
+	}
+	server, id := setting.target()
+	if !slices.ContainsFunc(named, func(c cluster) bool { return c.ID == id }) {
+		return report.Failf(report.Refused, "Harvester is already registered with %s as cluster %s, which is not %s", server, id, i.name).
+			Fixf("use the name that it has there; to move it, first empty Harvester's setting cluster-registration-url")
+	}
+	i.Reference = id
+	return nil
 }
 
 // createCluster leaves the cluster's ID in Reference, unless a dry run finds none.
@@ -89,37 +110,33 @@ func (i *importer) createCluster(ctx context.Context, setting registrationSettin
 		Labels:      map[string]string{"provider.cattle.io": "harvester"},
 		Annotations: map[string]string{"rkeboot/harvester-uid": setting.Metadata.UID}, // the same at any address
 	}}
-	readID := func() (string, error) {
-		found, err := i.find(ctx, want)
-		if err == nil && (found == nil || found.Status.ClusterName == "") {
-			return "", notYet("Rancher has not given the cluster an ID")
-		} else if err != nil {
-			return "", err
-		}
-		return found.Status.ClusterName, nil
-	}
-	var err error
-	if setting.url() == "" {
-		if err := i.ensure(ctx, want, func(*object) error { return nil }); err != nil {
-			return err
-		}
-		if i.DryRun {
-			i.Reference, _ = readID() // none yet is no error
-			return nil
-		}
-		i.Reference, err = poll(ctx, i.out, readID)
-		return advise(err, "see the log of Rancher's pods, then run again")
-	}
-
-	// Whoever imported it, Harvester's own setting says under which cluster.
-	if i.Reference, err = readID(); err != nil && !errors.As(err, new(notYet)) {
+	named, err := i.clustersNamed(ctx, i.name)
+	if err != nil {
 		return err
 	}
-	if server, id := setting.target(); i.Reference == "" || id != i.Reference {
-		return report.Failf(report.Refused, "Harvester is already registered with %s as cluster %s, which is not %s", server, id, i.name).
-			Fixf("use the name that it has there; to move it, first empty Harvester's setting cluster-registration-url")
+	found, err := i.find(ctx, want)
+	if err != nil {
+		return err
+	} else if found == nil && len(named) > 0 { // the UI shows one name and gives the object another
+		return report.Failf(report.Refused, "Rancher already shows cluster %s as %s", named[0].ID, i.name).Fixf("choose another name")
 	}
-	return nil
+	if err := i.ensure(ctx, want, func(*object) error { return nil }); err != nil {
+		return err
+	}
+	if i.DryRun {
+		if found != nil {
+			i.Reference = found.Status.ClusterName
+		}
+		return nil
+	}
+	i.Reference, err = poll(ctx, i.out, func() (string, error) {
+		found, err := i.find(ctx, want)
+		if found == nil || found.Status.ClusterName == "" {
+			return "", cmp.Or[error](err, notYet("Rancher has not given the cluster an ID"))
+		}
+		return found.Status.ClusterName, nil
+	})
+	return advise(err, "see the log of Rancher's pods, then run again")
 }
 
 func (i *importer) connect(ctx context.Context, setting registrationSetting) error {

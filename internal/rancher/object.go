@@ -51,6 +51,9 @@ type job struct {
 
 // runJob does the work, under the deadline, between logging in and out.
 func runJob(ctx context.Context, options Options, out *report.Output, work func(context.Context, *job) error) (*Outcome, error) {
+	if options.Timeout <= 0 {
+		return nil, report.Failf(report.Invalid, "a timeout of %s leaves no time", options.Timeout).Fixf("give one such as 10m")
+	}
 	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
 	s, err := rancherProduct.open(ctx, out)

@@ -109,13 +109,18 @@ type cluster struct {
 	ID, Name, Provider, State, TransitioningMessage string
 }
 
+// clustersNamed goes by the names that Rancher shows, which need not be unique.
+func (j *job) clustersNamed(ctx context.Context, name string) ([]cluster, error) {
+	all, err := list[cluster](ctx, &j.client, "/v3/clusters?name="+url.QueryEscape(name))
+	return slices.DeleteFunc(all, func(c cluster) bool { return c.Name != name }), err
+}
+
 // harvesterID finds an imported Harvester by name, and waits until it is active.
 func (j *job) harvesterID(ctx context.Context, name string) (string, error) {
-	all, err := list[cluster](ctx, &j.client, "/v3/clusters?name="+url.QueryEscape(name))
+	all, err := j.clustersNamed(ctx, name)
 	if err != nil {
 		return "", err
 	}
-	all = slices.DeleteFunc(all, func(c cluster) bool { return c.Name != name })
 	switch {
 	case len(all) == 0:
 		return "", report.Failf(report.Refused, "Rancher has no cluster named %q", name).Fixf("rkeboot harvester import %s", name)

@@ -41,7 +41,7 @@ func (l *lab) setenv(entries ...string) { l.env = append(l.env, entries...) }
 // run also holds every command to two rules: it prints no secret, and it logs out.
 func (l *lab) run(args ...string) cli.Result {
 	l.t.Helper()
-	result := cli.Run(l.t, l.env, args...).Without(secretPrefix, Password, "apisecret")
+	result := cli.Run(l.t, l.env, args...).Without(SecretPrefix, Password, "apisecret")
 	for _, s := range []*server{&l.rancher.server, &l.harvester.server} {
 		s.Lock()
 		for name := range s.Tokens {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -96,7 +97,7 @@ func TestEachCommandRunsTwice(t *testing.T) {
 
 	provider := l.object(providerKey)
 	l.want(provider.Metadata.Annotations["v2prov-secret-authorized-for-cluster"], "apps")
-	l.want(string(provider.Data["credential"]), l.rancher.Kubeconfig("local", secretPrefix+"-of-apps"))
+	l.want(string(provider.Data["credential"]), l.rancher.Kubeconfig("local", SecretPrefix+"-of-apps"))
 
 	l.setenv("HARVESTER_URL=")
 	l.unchanged(func() { l.harvesterRun(importLab, "--harvester-kubeconfig", saved).Want(0, "nothing to change") })
@@ -158,13 +159,45 @@ func TestNothingOfOthersIsTouched(t *testing.T) {
 		l.harvesterRun(importLab, "--save-kubeconfig", notes).Want(3, "exists, and is not a working kubeconfig")
 	})
 	l.addHarvester()
+	l.rancher.Clusters = append(l.rancher.Clusters, &Cluster{ID: "c-abcde", Name: "shown", State: "active"})
 	l.unchanged(func() {
 		l.harvesterRun(importLab).Want(3, "exists for another purpose")
+		l.harvesterRun("import shown").Want(3, "already shows cluster c-abcde as shown")
 		l.harvesterRun("import lab2").Want(3, "rkeboot did not create it")
 	})
-	l.harvesterRun("import second").Want(0, "c-m-00000002")
+	l.harvesterRun("import second").Want(0, "c-m-00000003")
 	l.harvesterRun("credential second --harvester second").Want(0)
-	l.want(string(l.object("secrets/cattle-global-data/second").Data["harvestercredentialConfig-clusterId"]), "c-m-00000002")
+	l.want(string(l.object("secrets/cattle-global-data/second").Data["harvestercredentialConfig-clusterId"]), "c-m-00000003")
+}
+
+func TestImportAcceptsWhatTheUIImported(t *testing.T) {
+	l := newLab(t)
+	l.rancher.Clusters = []*Cluster{{ID: "c-abcde", Name: "lab", State: "active"}}
+	l.harvester.Registration = l.rancher.manifestURL("c-abcde", SecretPrefix+"sincerotated")
+	l.unchanged(func() { l.harvesterRun(importLab).Want(0, "nothing to change", "c-abcde") })
+}
+
+// The example's comment holds commands, whose references its objects must use.
+func TestExampleUsesTheReferences(t *testing.T) {
+	l := newLab(t)
+	example, err := os.ReadFile("../../cloudinit/examples/rancher-cluster.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var references []string
+	for _, command := range regexp.MustCompile(`# +rkeboot harvester (.*)`).FindAllSubmatch(example, -1) {
+		references = append(references, l.harvesterRun(string(command[1])).Want(0).Stdout)
+	}
+	guest := l.object(providerKey).Metadata.Annotations["v2prov-secret-authorized-for-cluster"]
+	for _, line := range []string{
+		"cloudCredentialSecretName: " + references[1],
+		"cloud-provider-config: " + references[2],
+		"kind: Cluster\nmetadata:\n  name: " + guest + " ",
+	} {
+		if !strings.Contains(string(example), line) {
+			t.Errorf("the example lacks %q", line)
+		}
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -177,6 +210,7 @@ func TestRefusals(t *testing.T) {
 	}
 	l.unchanged(func() {
 		l.harvesterRun(importLab).Want(3, "server-url is empty")
+		l.harvesterRun(importLab, "--timeout", "0").Want(2, "leaves no time")
 		l.harvesterRun("import local").Want(2, "keeps the name")
 		l.harvesterRun("import My_Lab").Want(2, "cannot name a cluster")
 		l.harvesterRun("credential ../x --harvester lab").Want(2, "cannot name a credential")

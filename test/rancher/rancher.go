@@ -9,7 +9,13 @@ import (
 )
 
 // RegistrationToken registers machines, and Harvesters.
-const RegistrationToken = secretPrefix + "registration"
+const RegistrationToken = SecretPrefix + "registration"
+
+const (
+	machineToken = SecretPrefix + "-of-a-machine"
+	// PlanPath is what a registered agent reads.
+	PlanPath = "/k8s/clusters/local/api/v1/namespaces/fleet-default/secrets/custom-1-machine-plan"
+)
 
 // Rancher is an http.Handler. Set URL and CA once it is served.
 type Rancher struct {
@@ -59,6 +65,11 @@ func NewRancher() *Rancher {
 	s.mux.HandleFunc("GET /cacerts", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, s.Settings["cacerts"]) })
 	s.mux.HandleFunc("GET /assets/{name}", s.asset)
 	s.mux.HandleFunc("GET /v3/connect/agent", s.connect)
+	s.mux.HandleFunc("GET "+PlanPath, func(w http.ResponseWriter, r *http.Request) {
+		if bearer(r) != machineToken {
+			fail(w, http.StatusUnauthorized, "must authenticate")
+		}
+	})
 	return s
 }
 
@@ -163,13 +174,13 @@ func (s *Rancher) serviceAccount(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusBadRequest, fields{"errors": []string{fmt.Sprintf("namespaces %q not found", request.Namespace)}})
 	default:
 		s.wrote(r)
-		reply(w, http.StatusOK, s.Kubeconfig("local", secretPrefix+"-of-"+request.ServiceAccountName))
+		reply(w, http.StatusOK, s.Kubeconfig("local", SecretPrefix+"-of-"+request.ServiceAccountName))
 	}
 }
 
 func (s *Rancher) asset(w http.ResponseWriter, r *http.Request) {
 	if s.Agent == nil || !strings.HasPrefix(r.PathValue("name"), "rancher-system-agent-") {
-		s.mux.ServeHTTP(w, &http.Request{Method: http.MethodGet, URL: r.URL.JoinPath("../..")})
+		userInterface(w, r)
 		return
 	}
 	_, _ = w.Write(s.Agent)
@@ -184,7 +195,7 @@ func (s *Rancher) connect(w http.ResponseWriter, r *http.Request) {
 	default:
 		s.Machines = append(s.Machines, r.Header)
 		reply(w, http.StatusOK, fields{
-			"kubeConfig": s.Kubeconfig("local", secretPrefix+"-of-a-machine"),
+			"kubeConfig": s.Kubeconfig("local", machineToken),
 			"namespace":  "fleet-default",
 			"secretName": "custom-1-machine-plan",
 		})

@@ -40,16 +40,14 @@ type server struct {
 	mux *http.ServeMux
 }
 
-// Every secret that a server issues starts with this.
-const secretPrefix = "issuedsecret"
+// SecretPrefix starts every secret that a server issues.
+const SecretPrefix = "issuedsecret"
 
 type fields = map[string]any
 
 func (s *server) init() {
 	s.Tokens, s.Faults, s.mux = map[string]string{}, map[string][]int{}, http.NewServeMux()
-	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, "<!doctype html><html><title>Rancher</title></html>")
-	})
+	s.mux.HandleFunc("/", userInterface)
 	s.mux.HandleFunc("POST /v1-public/login", func(w http.ResponseWriter, r *http.Request) { s.logIn(w, r, !s.Legacy) })
 	s.mux.HandleFunc("POST /v3-public/localProviders/local", func(w http.ResponseWriter, r *http.Request) { s.logIn(w, r, s.Legacy) })
 	s.handle("POST /v3/tokens", func(w http.ResponseWriter, r *http.Request) {
@@ -62,6 +60,17 @@ func (s *server) init() {
 	s.handle("GET /v3/users", func(w http.ResponseWriter, r *http.Request) {
 		page(w, r, []fields{{"id": "user-4dm1n", "username": "admin"}})
 	})
+}
+
+func userInterface(w http.ResponseWriter, _ *http.Request) {
+	fmt.Fprint(w, "<!doctype html><html><title>Rancher</title></html>")
+}
+
+// Do runs change while the server answers no call.
+func (s *server) Do(change func()) {
+	s.Lock()
+	defer s.Unlock()
+	change()
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -116,7 +125,7 @@ func (s *server) logIn(w http.ResponseWriter, r *http.Request, offered bool) {
 
 func (s *server) issue(kind string) string {
 	name := kind + "-" + strings.ToLower(rand.Text()[:5])
-	s.Tokens[name] = name + ":" + secretPrefix + rand.Text()
+	s.Tokens[name] = name + ":" + SecretPrefix + rand.Text()
 	return s.Tokens[name]
 }
 
