@@ -50,7 +50,7 @@ func (b Bundled) Text() string {
 // bundler gathers a release's files, untouched, and then gives them their form.
 type bundler struct {
 	*Release
-	BundleOptions
+	options BundleOptions
 	out     *report.Output
 	target  string // To, absolute
 	batch   *host.Batch
@@ -62,7 +62,7 @@ type bundler struct {
 // gives the same bytes, and a failure leaves nothing.
 func WriteBundle(ctx context.Context, out *report.Output, file *config.File, options BundleOptions) (*Bundled, error) {
 	options.Arch = cmp.Or(options.Arch, runtime.GOARCH)
-	b := &bundler{BundleOptions: options, out: out, batch: host.Live.NewBatch()}
+	b := &bundler{options: options, out: out, batch: host.Live.NewBatch()}
 	defer b.batch.Discard()
 	if err := b.prepare(); err != nil {
 		return nil, err
@@ -95,32 +95,32 @@ func WriteBundle(ctx context.Context, out *report.Output, file *config.File, opt
 	return &Bundled{options.To, m.Version, m.Arch, digest, m.files()}, nil
 }
 
-func (b *bundler) oneFile() bool { return b.Embed || strings.HasSuffix(b.To, ".tar") }
+func (b *bundler) oneFile() bool { return b.options.Embed || strings.HasSuffix(b.options.To, ".tar") }
 
 // prepare refuses what is wrong with the options before anything is fetched.
 func (b *bundler) prepare() (err error) {
-	if b.target, err = filepath.Abs(b.To); err != nil {
+	if b.target, err = filepath.Abs(b.options.To); err != nil {
 		return err
 	}
 	info, statErr := os.Stat(b.target)
-	switch _, f := splitName(b.To); {
-	case b.To == "":
+	switch _, f := splitName(b.options.To); {
+	case b.options.To == "":
 		return report.Failf(report.Invalid, "--to is empty").Fixf("name a directory, or a file that ends in .tar")
-	case b.Program != "" && !b.Embed:
+	case b.options.Program != "" && !b.options.Embed:
 		return report.Failf(report.Invalid, "--program is only for --embed").Fixf("add --embed, or leave --program out")
 	case f != nil && f != tarFormat:
-		return report.Failf(report.Invalid, "%s: a bundle's files are compressed already", b.To).
+		return report.Failf(report.Invalid, "%s: a bundle's files are compressed already", b.options.To).
 			Fixf("write a .tar; rkeboot still reads it if you compress it afterwards")
 	case statErr == nil && b.oneFile() && !info.Mode().IsRegular():
-		return report.Failf(report.Invalid, "%s exists and is not a regular file", b.To).Fixf("give --to a file's name")
+		return report.Failf(report.Invalid, "%s exists and is not a regular file", b.options.To).Fixf("give --to a file's name")
 	case statErr == nil && !b.oneFile() && !info.IsDir():
-		return report.Failf(report.Invalid, "%s exists and is not a directory", b.To).Fixf("give --to a directory, or a name that ends in .tar")
-	case !b.Embed:
+		return report.Failf(report.Invalid, "%s exists and is not a directory", b.options.To).Fixf("give --to a directory, or a name that ends in .tar")
+	case !b.options.Embed:
 		return nil
 	}
-	if b.carrier, err = ReadRkeboot(b.Program, b.BundleOptions.Arch); err != nil {
-		return report.Failf(report.Invalid, "%s cannot hold the release: %w", cmp.Or(b.Program, "this rkeboot"), err).
-			Fixf("name a plain rkeboot for linux/%s with --program", b.BundleOptions.Arch)
+	if b.carrier, err = ReadRkeboot(b.options.Program, b.options.Arch); err != nil {
+		return report.Failf(report.Invalid, "%s cannot hold the release: %w", cmp.Or(b.options.Program, "this rkeboot"), err).
+			Fixf("name a plain rkeboot for linux/%s with --program", b.options.Arch)
 	}
 	return nil
 }
@@ -137,8 +137,8 @@ func (b *bundler) gather(ctx context.Context) (manifest, error) {
 		return manifest{}, err
 	}
 	m := manifest{
-		Format: manifestFormat, Version: b.Version, Arch: b.Release.Arch,
-		Sums:   Asset{Name: distro.SumsAsset(b.Release.Arch), SHA256: host.Digest(c.sumsText), Size: int64(len(c.sumsText))},
+		Format: manifestFormat, Version: b.Version, Arch: b.Arch,
+		Sums:   Asset{Name: distro.SumsAsset(b.Arch), SHA256: host.Digest(c.sumsText), Size: int64(len(c.sumsText))},
 		Assets: make([]Asset, len(b.Work.Install)),
 	}
 	b.files = make([]*os.File, len(m.Assets))
@@ -162,7 +162,7 @@ func (b *bundler) gather(ctx context.Context) (manifest, error) {
 // addLists lets a node that pulls its images ask its registry for them first.
 func (b *bundler) addLists(ctx context.Context) error {
 	for _, set := range b.uncovered(b.configuredSets(), b.Work.sets()) {
-		list, err := b.from.asset(ctx, b.Layout.Distro.ImageList(set, b.Release.Arch), List)
+		list, err := b.from.asset(ctx, b.Layout.Distro.ImageList(set, b.Arch), List)
 		if err == nil {
 			b.Work.Install = append(b.Work.Install, list)
 		} else if !errors.Is(err, errNotHeld) {

@@ -19,7 +19,7 @@ func (b *bundler) write(m manifest) (string, error) {
 		return "", err
 	}
 	switch {
-	case b.Embed:
+	case b.options.Embed:
 		err = b.writeExecutable(m, encoded)
 	case b.oneFile():
 		err = b.writeTar(m, encoded)

@@ -69,7 +69,7 @@ func readContents(r io.Reader) (Contents, error) {
 	indexed := false
 	for archive := tar.NewReader(r); ; {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err == nil && header.Size <= maxTextSize {
 			name := path.Clean(header.Name)

@@ -135,7 +135,7 @@ func (u *unpacked) extract(ctx context.Context, tarball io.Reader, d *distro.Dis
 	u.digest = ""
 	for range maxEntries {
 		header, err := archive.Next()
-		if err == io.EOF && u.digest == "" {
+		if errors.Is(err, io.EOF) && u.digest == "" {
 			return fmt.Errorf("it holds no %s", program)
 		} else if err != nil {
 			return unlessEOF(err)

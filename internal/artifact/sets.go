@@ -93,10 +93,9 @@ func (r *Release) requiredSets(local bool) []string {
 	case r.Purpose == Bundle:
 		sets = r.configuredSets()
 	case local, r.Purpose == Boot && r.pulls():
-	case r.inPlace() && r.Purpose == Boot:
-		if len(r.presentSets()) > 0 || len(r.earlierSets()) > 0 {
-			sets = slices.Concat(r.NeededSets(), r.earlierSets())
-		}
+	case r.inPlace() && r.Purpose == Boot && len(r.presentSets())+len(r.earlierSets()) > 0:
+		sets = slices.Concat(r.NeededSets(), r.earlierSets())
+	case r.inPlace() && r.hasRun(): // and has done without archives
 	default:
 		sets = r.configuredSets()
 	}

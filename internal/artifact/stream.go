@@ -84,7 +84,7 @@ func fill(block []byte, r io.Reader) (n int, err error) {
 }
 
 func unlessEOF(err error) error {
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a connection that broke
 		return nil
 	}
 	return err

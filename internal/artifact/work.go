@@ -38,21 +38,21 @@ func (r *Release) plan(ctx context.Context, out *report.Output) error {
 	}
 	local := !isURL(r.sources[0])
 	repinned := r.pin() != "" && r.receiptIsCurrent() && r.Receipt.Sums != "" && !r.Receipt.pinnedBy(r.pin())
-	bringsImages := !r.inPlace() && (!r.usesUpstream() || r.Purpose != Boot)
+	// A program that another installer brought may never have run, and lack its images.
+	firstStart := local && r.inPlace() && !r.receiptIsCurrent() && !r.hasRun()
+	bringsImages := !r.inPlace() && (!r.usesUpstream() || r.Purpose != Boot) || firstStart
 	if r.needsProgram() || repinned || bringsImages || len(r.requiredSets(local)) > 0 {
 		return r.eachSource(ctx, out, func(c *catalog) error { return r.planFrom(ctx, out, c) })
 	}
 	if local { // it may have gained an archive, but need not be there any more
-		c, err := r.catalog(ctx, out, r.sources[0])
-		if err == nil && !r.receiptIsCurrent() && len(r.uncovered(r.heldSets(c), r.keptSets())) > 0 {
-			err = r.learnVersion(ctx, out, c)
-		}
-		if err == nil && c.version == r.Version {
+		if c, err := r.catalog(ctx, out, r.sources[0]); err == nil && c.version == r.Version {
 			return r.planFrom(ctx, out, c)
 		}
 	}
 	return r.planFrom(ctx, out, nil)
 }
+
+func (r *Release) hasRun() bool { return r.Root.Exists(r.Layout.KubeletKubeconfig()) }
 
 func (r *Release) needsProgram() bool {
 	switch {
