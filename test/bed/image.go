@@ -41,7 +41,6 @@ var rootFS = sync.OnceValues(func() (string, error) {
 // cloudConfig keeps cloud-init away from metadata addresses and disks.
 const cloudConfig = `datasource_list: [NoCloud]
 network: {config: disabled}
-locale: false
 cloud_init_modules: [bootcmd, write-files, set_hostname]
 cloud_config_modules: [runcmd]
 cloud_final_modules: [write-files-deferred, scripts-per-boot, scripts-user, final-message]

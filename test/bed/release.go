@@ -23,8 +23,8 @@ const (
 // releasesPath is where every machine sees ReleasesDir, read-only.
 const releasesPath = "/releases"
 
-// realReleases names a directory of upstream's releases, as VERSION/ASSET, to use in place of the stand-in's.
-const realReleases = "RKEBOOT_TEST_RELEASES"
+// RealReleases is the variable that names a directory of upstream's releases, as VERSION/ASSET, to use in place of the stand-in's.
+const RealReleases = "RKEBOOT_TEST_RELEASES"
 
 var packing sync.Mutex
 
@@ -39,7 +39,7 @@ func Release(t T, version string) string {
 // which is also a mirror's layout. Tests share it and must not change it.
 func ReleasesDir(t T, versions ...string) string {
 	t.Helper()
-	if dir := os.Getenv(realReleases); dir != "" {
+	if dir := os.Getenv(RealReleases); dir != "" {
 		for _, version := range versions {
 			_, err := os.Stat(filepath.Join(dir, version))
 			check(t, err)
