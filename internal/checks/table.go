@@ -3,6 +3,7 @@ package checks
 // Table holds every check. A new one needs its function and its row here.
 var Table = []Check{
 	{ID: "cilium-leftovers", Summary: "No BPF program, pin, device or mount of an earlier Cilium remains", Stage: BeforeNetwork, When: unused, judge: ciliumLeftovers},
+	{ID: "unfinished-uninstall", Summary: "No uninstall was left half done", When: halfRemoved, spares: never, judge: unfinishedUninstall},
 
 	// The host.
 	{ID: "systemd", Summary: "systemd runs the host", When: anyHost, judge: systemd},
@@ -64,4 +65,6 @@ var Table = []Check{
 	{ID: "fsync", Summary: "That disk is fast enough for the datastore", Stage: WithRelease, When: newServer, judge: syncSpeed},
 	{ID: "image-archives", Summary: "Archives that no checksum covers can be imported, and fit this release and CPU", Stage: WithRelease, When: starting, spares: sameRelease, judge: imageArchives},
 	{ID: "image-sets", Summary: "Each selected component has its images, or a registry to pull from", Stage: WithRelease, When: starting, spares: sameStart, judge: imageSets},
+	{ID: "registry", Summary: "The registry that containerd will ask has this release's images", Stage: WithRelease, When: pullingServer, spares: never, judge: registryImages},
+	{ID: "agent-registry", Summary: "So does an agent's, under its server's system-default-registry", Stage: WithRelease, When: pullingAgent, After: "join-token", spares: never, judge: registryImages},
 }

@@ -66,9 +66,13 @@ func cgroupID(dir string) (id uint64, ok bool) {
 // kernel's root cgroup. Whatever is attached there serves the machine around
 // it, whose Cilium agent cannot be seen from here.
 func belongsToOuterHost(cgroup uint64) bool {
-	const rootCgroup, initialPIDNamespace = 1, "pid:[4026531836]" // both fixed by the kernel
 	namespace, _ := os.Readlink("/proc/self/ns/pid")
-	return cgroup == rootCgroup && namespace != initialPIDNamespace
+	return isOuter(cgroup, namespace)
+}
+
+func isOuter(cgroup uint64, pidNamespace string) bool {
+	const rootCgroup, initialNamespace = 1, "pid:[4026531836]" // both fixed by the kernel
+	return cgroup == rootCgroup && pidNamespace != initialNamespace
 }
 
 func attachedTo(dir string, id uint64) ([]Leftover, error) {

@@ -72,7 +72,7 @@ func holdsAnything(dir string) bool { return len(host.Live.List(dir, "*")) > 0 }
 func (r *run) ran() bool { return slices.ContainsFunc(r.sites, func(s site) bool { return s.Ran }) }
 
 // unpacked is how upstream names what it puts in the data directory's "data".
-var unpacked = regexp.MustCompile(`^([0-9a-f]{64}(-tmp)?|v\d.*-[0-9a-f]{12}|current|previous|cni|\.lock)$`)
+var unpacked = regexp.MustCompile(`^([0-9a-f]{64}(-tmp)?|v\d.*-[0-9a-f]{8,}|current|previous|cni|\.lock)$`)
 
 // programDirs hold the programs that upstream unpacked. A data-dir such as
 // /mnt may have the user's own files beside them.
