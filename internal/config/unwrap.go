@@ -110,7 +110,7 @@ func (u *unpacker) entity(header textproto.MIMEHeader, body io.Reader, depth int
 	}
 	for parts := multipart.NewReader(body, parameters["boundary"]); ; {
 		inner, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that the last boundary is missing
+		if err == io.EOF { // a wrapped EOF means that the last boundary is missing
 			return nil
 		} else if err != nil {
 			return errors.New("its MIME parts are malformed or cut short")
