@@ -131,6 +131,16 @@ func zstdWindow(head []byte) uint64 {
 	return frame.WindowSize
 }
 
+// narrowWindow rewrites a zstd header in memory for a reader that stops within
+// the first MiB. No match there can reach further back, and the decoder would
+// otherwise allocate the whole window.
+func narrowWindow(head []byte) {
+	const descriptorOffset, oneMiB = 5, (20 - 10) << 3
+	if frame := (zstd.Header{}); frame.Decode(head) == nil && frame.WindowSize > 1<<20 {
+		head[descriptorOffset] = oneMiB
+	}
+}
+
 // convert recompresses an archive to what upstream reads.
 func convert(w io.Writer, r io.Reader) error {
 	plain, err := decompress(r)

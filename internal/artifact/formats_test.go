@@ -79,6 +79,20 @@ func TestInspectReadsAsUpstreamDoes(t *testing.T) {
 	}
 }
 
+func TestGlanceReadsTheStartOfALargeArchive(t *testing.T) {
+	var plain bytes.Buffer
+	archive, manifest := tar.NewWriter(&plain), `[{"RepoTags":["app:1"]}]`
+	must(t, archive.WriteHeader(&tar.Header{Name: "manifest.json", Size: int64(len(manifest))}))
+	_, err := io.WriteString(archive, manifest)
+	must(t, err)
+	must(t, archive.WriteHeader(&tar.Header{Name: "layer.tar", Size: 1 << 30}))
+	file := filepath.Join(t.TempDir(), "a.tar.zst")
+	write(t, compress(t, "long", append(plain.Bytes(), make([]byte, 4<<20)...)), file)
+	if got := glance(t.Context(), file, file).Tags; !slices.Equal(got, []string{"app:1"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestArchivesAreConvertedForUpstream(t *testing.T) {
 	stem := "k3s-airgap-images-" + arch
 	plain := read(t, packed(t, someK3s, arch), stem+".tar")

@@ -19,7 +19,7 @@ import (
 
 // glanceSize is how much is unpacked of an archive that the sums vouch for.
 // Upstream puts the table of contents first.
-const glanceSize = 1 << 20
+const glanceSize = 256 << 10
 
 // Contents is what an image archive holds.
 type Contents struct {
@@ -50,7 +50,11 @@ func inspectFile(ctx context.Context, file, name string, limit int64) (Contents,
 	}
 	defer packed.Close()
 	defer context.AfterFunc(ctx, func() { _ = packed.Close() })()
-	plain, err := named.open(buffer(packed), upstreamWindow)
+	buffered := buffer(packed)
+	if head, _ := buffered.Peek(headSize); limit == glanceSize {
+		narrowWindow(head)
+	}
+	plain, err := named.open(buffered, upstreamWindow)
 	if err != nil {
 		return Contents{}, fmt.Errorf("it is not a %s file: %w", named.suffixes[0], err)
 	}
