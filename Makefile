@@ -5,7 +5,7 @@ export GOFLAGS := -trimpath -buildvcs=false
 export PATH := $(PATH):/var/cache/rkeboot-testbed/tools/bin
 
 # Containers need root; compiling does not, and keeps to the user's own cache.
-AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env PATH="$(PATH):/usr/sbin:/sbin"
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo --preserve-env) env "PATH=$(PATH):/usr/sbin:/sbin"
 PREBUILT = RKEBOOT_TEST_BINARY=$(CURDIR)/bin/rkeboot RKEBOOT_TEST_STANDIN=$(CURDIR)/bin/standin
 
 .PHONY: build bin/rkeboot bin/standin test test-unit test-e2e cross vet lint demo

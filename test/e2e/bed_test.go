@@ -3,16 +3,19 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/rkeboot/rkeboot/test/bed"
@@ -83,6 +86,36 @@ func TestBedStandIn(t *testing.T) {
 	})
 }
 
+func TestBedFaults(t *testing.T) {
+	t.Parallel()
+	network := bed.NewNetwork(t)
+	server, m := network.Boot("server"), network.Boot("other")
+	server.WaitActive(rke2.installByHand(t, server, "server", "token: "+clusterToken))
+	m.Shell("systemctl disable --now " + rke2.installByHand(t, m, "agent", ""))
+	template := rke2.data("agent/etc/containerd/config.toml.tmpl")
+
+	// Each case undoes what the one before did. The last one joins.
+	for _, c := range []struct{ prepare, args, want string }{
+		{"", "agent --server https://" + server.IP + ":6443", "/cacerts: 401 Unauthorized"},
+		{"", "agent --token K10" + strings.Repeat("0", 64) + "::node:x", "token CA hash does not match"},
+		{"", "agent --node-name server", "Node password rejected"},
+		{"", "agent --node-label node-role.kubernetes.io/worker=true", "Kubelet exited"},
+		{"", "server --cluster-domain other", "critical configuration mismatched: cluster-domain"},
+		{"", "server --profile cis", "unknown user etcd"},
+		{"echo version = 2 >" + template, "agent", "Waiting for containerd startup"},
+		{"rm " + template + "; ip route delete default", "agent", "no default routes found"},
+		{"ip route add default via " + bed.HostIP + "; ip rule add dport 2380 prohibit", "server", "etcd cluster join failed"},
+		{"ip rule delete dport 2380 prohibit", "server", "rke2 is up and running"},
+	} {
+		m.Shell(c.prepare)
+		environment := []string{"env", "RKE2_URL=" + rke2.joinURL(server), "RKE2_TOKEN=" + clusterToken, "rke2"}
+		process := m.Start("", append(environment, strings.Fields(c.args)...)...)
+		process.WaitOutput(c.want)
+		process.Signal(syscall.SIGTERM)
+		process.Wait()
+	}
+}
+
 func TestBedCluster(t *testing.T) {
 	t.Parallel()
 	network := bed.NewCluster(t)
@@ -111,6 +144,15 @@ func TestBedCluster(t *testing.T) {
 		current, err := sets.Get(t.Context(), set.Name, metav1.GetOptions{})
 		return err == nil && current.Status.ReadyReplicas == 1
 	})
+	pods := client.CoreV1().Pods("default")
+	if err := errors.Join(sets.Delete(t.Context(), set.Name, metav1.DeleteOptions{}),
+		pods.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{})); err != nil {
+		t.Fatal(err)
+	}
+	bed.Eventually(t, "the pod to finish", func() bool {
+		left, err := pods.List(t.Context(), metav1.ListOptions{})
+		return err == nil && !slices.ContainsFunc(left.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	})
 	if version, err := client.ServerVersion(); err != nil || version.GitVersion != rke2.version {
 		t.Errorf("/version: %v, %v", version, err)
 	}
@@ -122,10 +164,18 @@ func TestBedCluster(t *testing.T) {
 	if err := client.CoreV1().Nodes().Delete(t.Context(), "first", metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	bed.Eventually(t, "the first server to leave etcd", func() bool {
-		members := second.Shell("curl -sSk https://127.0.0.1:9345/db/info")
-		return strings.Contains(members, "third-") && !strings.Contains(members, "first-")
-	})
+	waitLeftEtcd := func(name string) {
+		bed.Eventually(t, name+" to leave etcd", func() bool {
+			members := second.Shell("curl -sSk https://127.0.0.1:9345/db/info")
+			return strings.Contains(members, "second-") && !strings.Contains(members, name+"-")
+		})
+	}
+	waitLeftEtcd("first")
+	remove := []byte(`{"metadata":{"annotations":{"etcd.rke2.cattle.io/remove":"true"}}}`)
+	if _, err := client.CoreV1().Nodes().Patch(t.Context(), "third", types.MergePatchType, remove, metav1.PatchOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	waitLeftEtcd("third")
 
 	third.PowerCut()
 	second.Shell("systemctl stop rke2-server; rke2 server --cluster-reset --cluster-reset-restore-path " +

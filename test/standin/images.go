@@ -152,7 +152,7 @@ func (n *node) obtain(image string) error {
 		failures = append(failures, r.askFor(endpoint, rewritten, tag))
 	}
 	if origin == "docker.io" {
-		failures = append(failures, errors.New(`Get "https://index.docker.io/v2/": dial tcp: lookup index.docker.io: no such host`)) //nolint:staticcheck // net/http's wording
+		failures = append(failures, errors.New(`Get "https://index.docker.io/v2/": dial tcp: lookup index.docker.io: no such host`))
 	} else {
 		failures = append(failures, r.askFor(origin, repository, tag))
 	}
