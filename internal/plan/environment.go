@@ -19,18 +19,23 @@ var nvidiaDirs = []string{"/usr/local/nvidia/toolkit", "/opt/bin", "/usr/local/b
 // docs put them. Other variables there, and elsewhere, stay.
 func (p *Plan) planEnvironment() {
 	wanted, home := p.wantedEnvironment(), p.Layout().EnvFile()
-	managed := keysOf(wanted)
-	for _, name := range p.owned() {
-		if variable, ok := strings.CutPrefix(name, home+"#"); ok {
-			managed = append(managed, variable)
-		}
-	}
-
 	set := maps.Clone(wanted)
 	maps.DeleteFunc(set, func(variable, value string) bool { return p.After.Env[variable] == value })
 	for _, name := range p.After.Service.EnvFiles {
 		if name != home {
 			p.editEnvironment(name, keysOf(set), wanted, nil)
+		}
+	}
+	p.ownEnvironment(home, wanted, set)
+}
+
+// ownEnvironment makes the wanted variables rkeboot's, and drops those that
+// were and are no longer wanted.
+func (p *Plan) ownEnvironment(home string, wanted, set svc.Environment) {
+	managed := keysOf(wanted)
+	for _, name := range p.owned() {
+		if variable, ok := strings.CutPrefix(name, home+"#"); ok {
+			managed = append(managed, variable)
 		}
 	}
 	p.editEnvironment(home, unique(managed), wanted, set)

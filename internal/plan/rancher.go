@@ -10,7 +10,6 @@ import (
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/facts"
-	"github.com/rkeboot/rkeboot/internal/host"
 	"github.com/rkeboot/rkeboot/internal/report"
 	"github.com/rkeboot/rkeboot/internal/svc"
 )
@@ -106,7 +105,6 @@ func (p *Plan) planAgentEnvironment(prefix string) {
 	wanted, set := p.wantedEnvironment(), svc.Environment{}
 	env := svc.ParseEnvironment(p.future.Read(home).Data)
 	for variable, value := range wanted {
-		p.State.Owned[home+"#"+variable] = host.Digest([]byte(value))
 		if env[variable] != value {
 			set[variable] = value
 		}
@@ -114,13 +112,7 @@ func (p *Plan) planAgentEnvironment(prefix string) {
 	if prefix != distro.DefaultPrefix && env["PATH"] == "" { // where the agent will find RKE2 or K3s
 		set["PATH"] = facts.DefaultPath + ":" + path.Join(distro.RKE2.FallbackPrefix, "bin") + ":" + path.Join(distro.K3s.FallbackPrefix, "bin")
 	}
-	managed := keysOf(wanted)
-	for _, name := range p.owned() {
-		if variable, ok := strings.CutPrefix(name, home+"#"); ok {
-			managed = append(managed, variable)
-		}
-	}
-	p.editEnvironment(home, unique(managed), wanted, set)
+	p.ownEnvironment(home, wanted, set)
 }
 
 // planAgentRestart writes the marker that has the agent begin no new work.

@@ -3,6 +3,7 @@ package rancher
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -17,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rkeboot/rkeboot/internal/artifact"
 	"github.com/rkeboot/rkeboot/internal/config"
@@ -26,7 +28,7 @@ import (
 	"github.com/rkeboot/rkeboot/internal/report"
 )
 
-// ErrUnknownToken is the cause when Rancher refuses a registration for good.
+// ErrUnknownToken is the cause when Rancher does not take the token.
 var ErrUnknownToken = errors.New("Rancher knows no cluster with this registration token")
 
 // Registrar is the Rancher of a file's `rancher` key, verified.
@@ -87,23 +89,18 @@ const fixURL = "set rancher.url to Rancher's server-url, with no path"
 
 // await gets a path once Rancher is up, which may be after this machine.
 func (r *Registrar) await(ctx context.Context, c *client, path string) ([]byte, error) {
-	body, err := poll(ctx, r.out, func() ([]byte, error) {
-		body, err := c.send(ctx, http.MethodGet, path, nil)
-		switch status := statusOf(err); {
-		case status == http.StatusInternalServerError && strings.Contains(err.Error(), "machine not found"):
-			err = report.Failf(report.Refused, "%w", ErrUnknownToken).
-				Fixf("copy --token from the cluster's registration command; Rancher rotates it")
-		case status == http.StatusUnauthorized: // what it says until its caches are filled
-			err = notYet(err.Error())
-		}
-		return body, err
-	})
+	body, err := poll(ctx, r.out, func() ([]byte, error) { return c.send(ctx, http.MethodGet, path, nil) })
+	return body, refusal(err)
+}
+
+// refusal is for errors that leave the host as it was.
+func refusal(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, report.Failf(report.Refused, "%w", err).Fixf("check rancher.url, DNS, the route and the proxy, or raise wait.timeout")
+		return report.Failf(report.Refused, "%w", err).Fixf("check rancher.url, DNS, the route and the proxy, or raise wait.timeout")
 	} else if statusOf(err) != 0 {
-		return nil, report.Failf(report.Refused, "%w", err).Fixf(fixURL)
+		return report.Failf(report.Refused, "%w", err).Fixf(fixURL)
 	}
-	return body, err
+	return err
 }
 
 // FetchAgent writes the system agent's program to a staged file, and verifies it.
@@ -156,12 +153,41 @@ func (r *Registrar) Register(ctx context.Context, id string, token report.Secret
 	} {
 		header.Set("X-Cattle-"+name, value)
 	}
-	connection, err := r.await(ctx, &client{base: r.base, transport: r.fetcher.Transport, token: token, header: header}, "/v3/connect/agent")
+	connection, err := r.connect(ctx, &client{base: r.base, transport: r.fetcher.Transport, token: token, header: header})
 	if err == nil && TokenIn(connection) == "" {
 		err = fmt.Errorf("%s answered the registration with no credential for the agent", r.base)
 	}
 	r.out.Learn(TokenIn(connection))
 	return connection, err
+}
+
+// tokenGrace is how long Rancher may call a token unknown. It says the same of
+// a good one until it has set up a new cluster.
+const tokenGrace = 20 * time.Second
+
+func (r *Registrar) connect(ctx context.Context, c *client) ([]byte, error) {
+	var unknownSince time.Time
+	connection, err := poll(ctx, r.out, func() ([]byte, error) {
+		body, err := c.send(ctx, http.MethodGet, "/v3/connect/agent", nil)
+		switch status := statusOf(err); {
+		case status == http.StatusInternalServerError && strings.Contains(err.Error(), "machine not found"):
+			if unknownSince = cmp.Or(unknownSince, time.Now()); time.Since(unknownSince) > tokenGrace {
+				return nil, ErrUnknownToken
+			}
+			return nil, notYet(ErrUnknownToken.Error())
+		case status == http.StatusUnauthorized: // until its caches are filled
+			err = notYet(err.Error())
+		}
+		if ctx.Err() == nil {
+			unknownSince = time.Time{}
+		}
+		return body, err
+	})
+	if err != nil && !unknownSince.IsZero() && !errors.Is(err, context.Canceled) {
+		return nil, report.Failf(report.Refused, "%w", ErrUnknownToken).
+			Fixf("copy --token from the cluster's registration command in Rancher's UI, which may have rotated it; if the cluster is new, run again")
+	}
+	return connection, refusal(err)
 }
 
 // TokenIn returns the agent's own credential from its connection file; "" if it holds none.

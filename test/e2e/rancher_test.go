@@ -81,7 +81,8 @@ func (c *customCluster) untouched(m *bed.Machine, do func()) {
 func TestRancherRegistersFromUserData(t *testing.T) {
 	c := newCustomCluster(t)
 	c.Faults["GET /cacerts"] = []int{502}
-	c.Faults["GET /v3/connect/agent"] = []int{401, 503, -504}
+	c.Faults["GET /v3/connect/agent"] = []int{401, 503, 0, 0, -504}
+	c.Unprepared = 2
 	m := c.network.Boot("first", bed.UserData("#cloud-config\nwrite_files:\n  - path: /etc/rkeboot/config.yaml\n    permissions: '0600'\n    content: |"+
 		strings.ReplaceAll("\n"+c.file, "\n", "\n      ")+"\nruncmd: [rkeboot]\n"))
 	m.WaitCloudInit()
@@ -111,6 +112,7 @@ func TestRancherRegistersFromUserData(t *testing.T) {
 	pid := m.UnitPID(systemAgent)
 	c.untouched(m, func() {
 		c.expect(m.Run("rkeboot"), 0, "nothing changed")
+		c.expect(m.Run("rkeboot", "check"), 0, "pass")
 		c.expect(m.Run("rkeboot", "--dry-run"), 0, "is as the file says")
 		c.expect(applyFile(m, c.with("roles", "roles: [worker]")), 3, "rancher.roles cannot change")
 		c.expect(applyFile(m, rke2.serverFile(t)), 3, "Rancher's system agent manages this host")
@@ -146,7 +148,7 @@ func TestRancherNamesEachFault(t *testing.T) {
 		c.expect(applyFile(m, c.with("url", `url: ""`)), 2, "rancher.url")
 		c.expect(applyFile(m, c.with("url", "url: "+c.URL+"/dashboard")), 3, "is an HTML page, not a CA")
 		c.expect(applyFile(m, c.with("url", "url: https://"+bed.HostIP+":1")+"wait: {timeout: 2s}"), 3, "timed out", "connection refused")
-		c.expect(applyFile(m, c.with("token", "token: mistyped")), 3, "knows no cluster with this registration token", "join address: "+c.URL)
+		c.expect(applyFile(m, c.with("token", "token: mistyped")+"wait: {timeout: 8s}"), 3, "knows no cluster with this registration token", "join address: "+c.URL)
 		c.expect(applyFile(m, c.with("token", "token-file: /run/absent")), 2, "rancher.token-file /run/absent is missing")
 		c.expect(applyFile(m, c.with("ca-checksum", "ca-checksum: "+other)), 3, "does not match the CA")
 		c.expect(applyFile(m, c.with("ca-checksum", "")), 3, "unknown authority", "set rancher.ca-checksum")

@@ -26,6 +26,8 @@ type Rancher struct {
 	Clusters []*Cluster
 	// Agent is the system agent's program; without one, its URL gives the UI.
 	Agent []byte
+	// Unprepared is how often a good token is called unknown, as for a new cluster.
+	Unprepared int
 	// Machines has the headers of every registration.
 	Machines []http.Header
 }
@@ -150,6 +152,17 @@ func (s *Rancher) manifestURL(id, token string) string {
 	return s.Settings["server-url"] + "/v3/import/" + token + "_" + id + ".yaml"
 }
 
+// Applied connects the cluster of a manifest, as applying that manifest would.
+func (s *Rancher) Applied(manifestURL string) {
+	s.Lock()
+	defer s.Unlock()
+	for _, c := range s.Clusters {
+		if c.State == "pending" && manifestURL == s.manifestURL(c.ID, RegistrationToken) {
+			c.State = "waiting"
+		}
+	}
+}
+
 func (s *Rancher) listTokens(w http.ResponseWriter, r *http.Request) {
 	c := s.cluster(r.FormValue("clusterId"))
 	token := RegistrationToken
@@ -190,7 +203,8 @@ func (s *Rancher) connect(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Header.Get("X-Cattle-Id") == "":
 		http.Error(w, "unauthorized", http.StatusUnauthorized)
-	case bearer(r) != RegistrationToken:
+	case bearer(r) != RegistrationToken || s.Unprepared > 0:
+		s.Unprepared--
 		http.Error(w, "machine not found by request", http.StatusInternalServerError)
 	default:
 		s.Machines = append(s.Machines, r.Header)

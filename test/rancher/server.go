@@ -31,7 +31,7 @@ type server struct {
 	Legacy bool
 	// Tokens are those that it has issued and not deleted, by name.
 	Tokens map[string]string
-	// Faults has statuses to give to a "METHOD /path" before it works. A
+	// Faults has statuses to give to a "METHOD /path" in turn; 0 is none. A
 	// negative one is given after the work was done, as when a reply is lost.
 	Faults map[string][]int
 	// Writes lists the calls that changed something, but for logging in and out.
@@ -77,16 +77,18 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.Lock()
 	defer s.Unlock()
 	call := r.Method + " " + r.URL.Path
-	faults := s.Faults[call]
-	if len(faults) == 0 {
+	var fault int
+	if faults := s.Faults[call]; len(faults) > 0 {
+		fault, s.Faults[call] = faults[0], faults[1:]
+	}
+	if fault == 0 {
 		s.mux.ServeHTTP(w, r)
 		return
 	}
-	s.Faults[call] = faults[1:]
-	if faults[0] < 0 {
+	if fault < 0 {
 		s.mux.ServeHTTP(discard{}, r)
 	}
-	http.Error(w, "<html>the gateway's own page</html>", max(faults[0], -faults[0]))
+	http.Error(w, "<html>the gateway's own page</html>", max(fault, -fault))
 }
 
 type discard struct{}
