@@ -5,31 +5,35 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 )
 
-var binary = os.Getenv("RKEBOOT_TEST_BINARY")
-
-// Main is a package's TestMain. It builds this tree unless RKEBOOT_TEST_BINARY names a build.
-func Main(m *testing.M) {
-	if binary == "" {
-		dir, err := os.MkdirTemp("", "rkeboot-cli-")
-		if err != nil {
-			panic(err)
-		}
-		defer os.RemoveAll(dir)
-		binary = filepath.Join(dir, "rkeboot")
-		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, "github.com/rkeboot/rkeboot/cmd/rkeboot")
-		if output, err := build.CombinedOutput(); err != nil {
-			panic(fmt.Sprintf("%v\n%s", err, output))
-		}
+// binary is the file that RKEBOOT_TEST_BINARY names, else a build of this tree.
+var binary = sync.OnceValues(func() (string, error) {
+	if prebuilt := os.Getenv("RKEBOOT_TEST_BINARY"); prebuilt != "" {
+		return prebuilt, nil
 	}
-	m.Run()
-}
+	// `go test` forgets a cached result when what the test read changes, but
+	// does not see what `go build` reads.
+	for _, dir := range []string{"../../cmd", "../../internal"} {
+		_ = filepath.WalkDir(dir, func(string, fs.DirEntry, error) error { return nil })
+	}
+	// One for each package, since those are tested at once.
+	path, err := filepath.Abs("../../bin/" + filepath.Base(os.Args[0]) + ".rkeboot")
+	if err != nil {
+		return "", err
+	}
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "../../cmd/rkeboot").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, output)
+	}
+	return path, nil
+})
 
 // Result is how a run ended.
 type Result struct {
@@ -43,8 +47,12 @@ func (r Result) String() string { return fmt.Sprintf("exit %d\n%s%s", r.Exit, r.
 // Run runs rkeboot with no environment but env, where a later entry wins.
 func Run(t testing.TB, env []string, args ...string) Result {
 	t.Helper()
+	program, err := binary()
+	if err != nil {
+		t.Fatal(err)
+	}
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir = t.TempDir()
 	cmd.Env, cmd.Stdout, cmd.Stderr = append([]string{"HOME=" + cmd.Dir}, env...), &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {

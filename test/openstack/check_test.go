@@ -15,8 +15,6 @@ import (
 	"github.com/rkeboot/rkeboot/test/rancher"
 )
 
-func TestMain(m *testing.M) { cli.Main(m) }
-
 // sound names resources with which nothing is wrong. A later flag overrides it.
 const sound = "--flavor node --image ubuntu --network nodes --nodes 3 "
 

@@ -10,8 +10,6 @@ import (
 	"github.com/rkeboot/rkeboot/test/cli"
 )
 
-func TestMain(m *testing.M) { cli.Main(m) }
-
 // lab is a Rancher, a Harvester, and an environment with passwords for both.
 type lab struct {
 	t         *testing.T

@@ -68,11 +68,5 @@ func (s *Harvester) reconcile() {
 	if !s.Legacy {
 		_ = json.Unmarshal([]byte(s.Registration), &value) // a bare URL stands
 	}
-	s.rancher.Lock()
-	defer s.rancher.Unlock()
-	for _, c := range s.rancher.Clusters {
-		if c.State == "pending" && value.URL == s.rancher.manifestURL(c.ID, RegistrationToken) {
-			c.State = "waiting"
-		}
-	}
+	s.rancher.Applied(value.URL)
 }
