@@ -85,7 +85,7 @@ func TestDamagedBundles(t *testing.T) {
 		"unexpected EOF":           gzipped[:len(gzipped)/2],
 		"has sha256":               replace("app:1", "app:2"),
 		"has format 2":             replace(`"format": 1`, `"format": 2`),
-		"it holds " + someK3s:      replace(`"`+oldRKE2+`"`, `"`+someK3s+`"  `),
+		"holds " + someK3s:         replace(`"`+oldRKE2+`"`, `"`+someK3s+`"  `),
 		"is not the one that":      replace("  "+tarball, " *"+tarball),
 		manifestName + " in /":     read(t, packed(t, oldRKE2, arch), tarball),
 		"not the wanted v1.33.5+r": replace(oldRKE2, "v1.33.5+rke2r1"),

@@ -153,11 +153,11 @@ func (r *Release) readManifest(ctx context.Context, c *catalog) (manifest, error
 		return manifest{}, err
 	}
 	m, err := parseManifest(data)
-	if err == nil && (m.Version.Distro != r.Layout.Distro || m.Arch != r.Arch) {
-		err = fmt.Errorf("it holds %s for %s, not %s for %s", m.Version, m.Arch, r.Layout.Distro, r.Arch)
-	}
 	if err != nil {
 		return manifest{}, unusable(c.String(), err)
+	} else if m.Version.Distro != r.Layout.Distro || m.Arch != r.Arch {
+		return manifest{}, unverified("%s holds %s for %s, not %s for %s", c, m.Version, m.Arch, r.Layout.Distro, r.Arch).
+			Fixf("set distribution to match, or bundle again with the node's distribution and --arch")
 	}
 	c.version, c.manifest = m.Version, host.Digest(data)
 	if c.sizes == nil {

@@ -218,6 +218,24 @@ func TestFailuresAreNamedWithoutCredentials(t *testing.T) {
 	}
 }
 
+func TestCredentialsFollowRedirectsOnlyOnTheirHost(t *testing.T) {
+	other := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.Header.Get("Authorization")+r.Referer())
+	})
+	own := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if _, _, ok := r.BasicAuth(); !ok {
+			w.WriteHeader(http.StatusUnauthorized)
+		} else if r.URL.Path == "/" {
+			http.Redirect(w, r, "http://"+r.Host+"/moved", http.StatusFound)
+		} else {
+			http.Redirect(w, r, other, http.StatusFound)
+		}
+	})
+	if got, err := newClient(t, Options{}).Get(t.Context(), strings.Replace(own, "//", "//me:secret@", 1), 1024); err != nil || len(got) > 0 {
+		t.Fatalf("the other host saw %q, error %v", got, err)
+	}
+}
+
 func TestUnknownCAIsRefused(t *testing.T) {
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()

@@ -48,6 +48,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 
 func (r request) checkRedirect(next *http.Request, via []*http.Request) error {
 	next.Header.Del("Referer") // it would hand a signed query to the next host
+	if first := via[0].URL; next.URL.Host == first.Host && next.URL.User == nil {
+		next.URL.User = first.User // net/http keeps it only for a relative redirect
+	}
 	switch {
 	case r.stay:
 		return http.ErrUseLastResponse
