@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/rkeboot/rkeboot/test/bed"
+	"github.com/rkeboot/rkeboot/test/standin/wire"
 )
 
 func main() {
@@ -49,20 +50,23 @@ func (d *demo) run() {
 	heading("3. An agent with a mistyped token says so, and changes nothing")
 	d.boot(network, "stray", joining+"token: open-seasame\n"+common, false)
 
-	heading("4. An agent whose kubelet keeps dying reports why, with its journal")
-	d.boot(network, "sick", joining+"token: open-sesame\nkubelet-arg: [feature-gates=DevicePlugins=true]\n"+common, false)
+	if os.Getenv(bed.RealReleases) == "" {
+		heading("4. An agent whose RKE2 is made to crash reports it, with the journal")
+		crash := wire.Script{Journal: []string{"panic: runtime error: index out of range [3] with length 3"}, Then: wire.Crash}
+		d.boot(network, "sick", joining+"token: open-sesame\n"+common, false, bed.Scripted(crash))
+	}
 }
 
 // boot shows a machine's user-data, and what came of it.
-func (d *demo) boot(network *bed.Network, name, file string, wantSuccess bool) *bed.Machine {
+func (d *demo) boot(network *bed.Network, name, file string, wantSuccess bool, options ...bed.Option) *bed.Machine {
 	userData := "#cloud-config\nwrite_files:\n- path: /etc/rkeboot/config.yaml\n  permissions: '0600'\n  content: |\n" +
 		indent(file) + "runcmd:\n- [rkeboot]\n"
 	show("user-data", userData)
 	start := time.Now()
-	m := network.Boot(name, bed.UserData(userData))
+	m := network.Boot(name, append(options, bed.UserData(userData))...)
 	status := m.WaitCloudInit()
 	show(fmt.Sprintf("/var/log/cloud-init-output.log, %.1f s after power-on", time.Since(start).Seconds()),
-		m.Shell("grep -vE '^(ci-info:|Cloud-init v)|Running module' /var/log/cloud-init-output.log"))
+		m.Shell("grep -vE '^(ci-info:|Cloud-init v)|\\[WARNING\\]: .*scripts-user' /var/log/cloud-init-output.log"))
 	verdict, _, _ := strings.Cut(strings.TrimLeft(status.Stdout, ".\n"), "\n")
 	show("cloud-init", verdict)
 	if (status.Exit == 0) != wantSuccess {
