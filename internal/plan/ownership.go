@@ -30,6 +30,15 @@ func (p *Plan) claim(c Change) {
 	p.State.Owned[c.Path] = host.Digest(c.Data)
 }
 
+// leave keeps a file that the user no longer manages, and remembers if it is rkeboot's.
+func (p *Plan) leave(name string) {
+	if digest := host.Digest(p.future.Read(name).Data); p.Host.State.Owns(name, digest) {
+		p.State.Owned[name] = digest
+	} else if slices.Contains(p.owned(), name) {
+		p.State.Owned[name] = ""
+	}
+}
+
 // displaces reports whether content that is about to go is someone else's.
 // Unless the user said to overwrite, that refuses the run.
 func (p *Plan) displaces(name string, content []byte, format string, args ...any) bool {

@@ -285,3 +285,13 @@ func TestUndeliveredChangesGetTheirCommand(t *testing.T) {
 		}
 	}
 }
+
+func TestRegistriesStayWhenTheKeyGoes(t *testing.T) {
+	m := newMachine(t)
+	m.apply(agent+"registries: {mirrors: {a.example: {}}}\n", false)
+	if p := m.plan(agent, false); !p.Empty() {
+		t.Error(p.Steps())
+	}
+	m.apply(agent, false)
+	m.apply(agent+"registries: {mirrors: {b.example: {}}}\n", false) // still rkeboot's to change
+}

@@ -4,8 +4,10 @@ import "path"
 
 // planUserFiles plans what the file holds beside settings.
 func (p *Plan) planUserFiles() {
-	if wanted := p.File.Registries; wanted != nil {
-		name := p.After.RegistriesFile()
+	name := p.After.RegistriesFile()
+	if wanted := p.File.Registries; wanted == nil {
+		p.leave(name)
+	} else {
 		change := Change{Path: name, Data: wanted.YAML(), Diff: registriesDiff(p.After.Registries, wanted)}
 		if p.After.Registries != nil && change.Diff == "" {
 			change.Data = p.future.Read(name).Data // the same meaning: keep its comments
