@@ -144,8 +144,8 @@ func agentToken(ctx context.Context, s *Subject) report.Finding {
 func splitCluster(ctx context.Context, s *Subject) report.Finding {
 	token, err := distro.ParseToken(s.After.Token())
 	names := s.settings("tls-san")
-	if err != nil || len(names) == 0 {
-		return passf("the file names no token or no tls-san")
+	if err != nil {
+		return passf("the file has no token, so the cluster is a new one")
 	}
 	answers := make([]bool, len(names))
 	var group sync.WaitGroup
@@ -158,7 +158,11 @@ func splitCluster(ctx context.Context, s *Subject) report.Finding {
 		return failf("a cluster at %s already answers to this token, and a second one would split it", address).
 			Fixf("set `server: https://%s` to join it", address)
 	}
-	return passf("no cluster answers at %s", strings.Join(names, ", "))
+	if token.CAHash != "" && s.lacks(s.Layout().Data("server/tls/server-ca.crt")) {
+		return failf("the token names the CA of a cluster that exists, and this server would found another with a new CA").
+			Fixf("set `server` to join that cluster; a new one takes a plain password as its token")
+	}
+	return passf("no cluster answers at %s", cmp.Or(strings.Join(names, ", "), "a tls-san, for there is none"))
 }
 
 func (s *Subject) answersTo(ctx context.Context, address string, token distro.Token) bool {

@@ -39,7 +39,7 @@ var Table = []Check{
 	{ID: "never-ready", Summary: "Whatever the settings switch off has a replacement in the manifests", When: server, spares: sameSettings, judge: neverReady},
 	{ID: "stale-state", Summary: "The datastore on this host belongs to this token", When: usedServer, spares: sameFiles, judge: staleState},
 	{ID: "etcd-address", Summary: "The server has the address under which etcd knows it", When: usedServer, spares: sameSettings, judge: etcdAddress},
-	{ID: "split-cluster", Summary: "No tls-san address already answers to this token", When: founder, judge: splitCluster},
+	{ID: "split-cluster", Summary: "The token is not that of a cluster that exists, at a tls-san address or by its CA hash", When: founder, judge: splitCluster},
 
 	// The join, step by step.
 	{ID: "join-dns", Summary: "The server's name resolves", When: joiner, judge: joinDNS},

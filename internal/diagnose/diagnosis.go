@@ -43,9 +43,10 @@ type Diagnosis struct {
 
 // clue is a line that may be the cause.
 type clue struct {
-	rule    *Rule // nil for an unknown fatal line
-	source  string
-	message string
+	rule     *Rule // nil for an unknown fatal line
+	source   string
+	message  string
+	repeated bool
 }
 
 // New starts a diagnosis of a node that joins server, which may be "".
@@ -67,6 +68,7 @@ func New(out *report.Output, layout distro.Layout, server string) *Diagnosis {
 // observe takes in one line, and returns a failure if waiting longer is of no use.
 func (d *Diagnosis) observe(source, text string, now time.Time) *report.Failure {
 	l := parse(text, now)
+	l.component = l.component || source != journal
 	rule := ruleFor(l)
 	if rule != nil && rule.Weight <= Notice && l.fatal {
 		rule = nil
@@ -76,7 +78,7 @@ func (d *Diagnosis) observe(source, text string, now time.Time) *report.Failure 
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	c := &clue{rule, source, l.message}
+	c := &clue{rule: rule, source: source, message: l.message}
 	if l.fatal && source == journal {
 		d.excused = rule != nil
 	}
@@ -87,7 +89,8 @@ func (d *Diagnosis) observe(source, text string, now time.Time) *report.Failure 
 	final := false
 	switch {
 	case rule == nil:
-		final, d.fatalSeen[l.shape()] = d.fatalSeen[l.shape()], true
+		c.repeated, d.fatalSeen[l.shape()] = d.fatalSeen[l.shape()], true
+		final = c.repeated
 	case rule.Weight == Notice:
 		d.out.Warnf("%s", d.failure(c).Cause)
 		return nil
@@ -113,10 +116,12 @@ func (d *Diagnosis) failure(c *clue) *report.Failure {
 	if len(quote) > quoteLength {
 		quote = append(quote[:quoteLength], '…')
 	}
-	rule := cmp.Or(c.rule, &Rule{Cause: "PROGRAM exits", Fix: "the unit keeps trying: mend what the log names"})
+	rule := cmp.Or(c.rule, &Rule{Cause: "PROGRAM keeps exiting", Fix: "the unit keeps trying: mend what the log names"})
 	cause := rule.Cause
 	if c.rule == nil && c.source != journal {
 		cause = c.source + " says"
+	} else if c.rule == nil && !c.repeated {
+		cause = "its last words were"
 	}
 	return report.Failf(report.NotUp, "%s", d.names.Replace(fmt.Sprintf("%s: %s", cause, string(quote)))).Fixf("%s", d.names.Replace(rule.Fix))
 }

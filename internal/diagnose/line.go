@@ -15,7 +15,7 @@ const longestLine = 4096
 type line struct {
 	message string
 	fatal   bool
-	// component marks a line of Kubernetes or etcd, which also speak of workloads and of other nodes.
+	// component marks a line of Kubernetes, etcd or containerd, which also speak of workloads and of other nodes.
 	component bool
 	time      time.Time // zero if the line does not say
 }

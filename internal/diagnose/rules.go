@@ -105,7 +105,7 @@ var Rules = []Rule{
 	// Artifacts.
 	{Weight: Permanent, Any: []string{"exec format error"}, Own: true,
 		Cause: "a program was built for another CPU", Fix: "use the release files of this host's architecture"},
-	{Weight: Brief, Any: []string{"failed to get runtime image", "no local image available"}, Own: true,
+	{Weight: Brief, Any: []string{"failed to get runtime image"}, Own: true,
 		Cause: "no archive holds this release's runtime image, and the pull fails", Fix: "add this version's image archive to artifact.source, or mend the way to the registry"},
 	{Weight: Transient, Any: []string{"ImagePullBackOff", "ErrImagePull", "failed to get sandbox image", "failed to pull and unpack image"},
 		Cause: "an image cannot be pulled", Fix: "add its set to artifact.images, or mend the way to the registry"},
@@ -146,7 +146,7 @@ var Rules = []Rule{
 		Cause: "containerd has not come up", Fix: "see its log, and any template in DATADIR/agent/etc/containerd"},
 	{Weight: Progress, Any: []string{"cni plugin not initialized"},
 		Cause: "the network plugin has not started", Fix: "see its pods in kube-system"},
-	{Weight: Progress, Any: []string{"not found in tarball", "Failed to load runtime image", "Error encountered while importing*runtime-image.txt", "Pulling runtime image"},
+	{Weight: Progress, Any: []string{"not found in tarball", "no local image available", "Failed to load runtime image", "Error encountered while importing*runtime-image.txt", "Pulling runtime image"},
 		Cause: "the runtime image has not arrived", Fix: "add this version's image archive to artifact.source, or mend the way to the registry"},
 	{Weight: Progress, Any: []string{"nodes is forbidden"},
 		Cause: "the API server does not admit this node", Fix: "pin a version within one minor of the servers', and not above it"},

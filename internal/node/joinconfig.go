@@ -36,7 +36,7 @@ func (Credential) Verbatim() {}
 var (
 	nodeKeys   = []string{"profile", "protect-kernel-defaults", "selinux", "cloud-provider-name", "disable-default-registry-endpoint"}
 	serverKeys = []string{
-		"agent-token", "tls-san", "cni", "disable", "disable-kube-proxy", "enable-servicelb", "ingress-controller", "system-default-registry",
+		"tls-san", "cni", "disable", "disable-kube-proxy", "enable-servicelb", "ingress-controller", "system-default-registry",
 		"service-node-port-range", "https-listen-port", "supervisor-port", "cloud-provider-config",
 		"datastore-endpoint", "datastore-cafile", "datastore-certfile", "datastore-keyfile",
 	}
@@ -75,15 +75,16 @@ func JoinConfig(ctx context.Context, out *report.Output, role distro.Role, addre
 		return Credential{}, err
 	}
 	token := r.host.Text(setup.Layout.ServerToken())
-	if agents := r.host.Text(setup.Layout.AgentToken()); role == distro.Server && agents != token && agents != "" {
-		parsed, _ := distro.ParseToken(report.Secret(agents))
+	switch agents := cmp.Or(r.host.Text(setup.Layout.AgentToken()), token); {
+	case role == distro.Agent && agents == token:
+		out.Warnf("this cluster has no agent-token, so the agent gets the server token, which opens the CA keys")
+	case role == distro.Agent:
+		token = agents
+	case agents != token:
+		parsed, _ := distro.ParseToken(report.Secret(agents)) // upstream wrote it
 		settings["agent-token"] = []string{string(parsed.Password)}
-	} else if role == distro.Agent {
-		if token = cmp.Or(agents, token); token == r.host.Text(setup.Layout.ServerToken()) {
-			out.Warnf("this cluster has no agent-token, so the agent gets the server token, which opens the CA keys")
-		}
 	}
-	settings["server"], settings["token"] = []string{server}, []string{token}
+	settings["server"], settings["token"] = []string{server.String()}, []string{token}
 
 	file := joinFile{Distribution: setup.Layout.Distro.Name, Role: role, Version: r.versionInUse(ctx).String(), Registries: setup.Registries}
 	file.Artifact.Source, file.Artifact.SHA256, file.Artifact.CAFile = r.file.Artifact.Source, r.file.Artifact.SHA256, r.file.Artifact.CAFile
@@ -138,8 +139,11 @@ func Kubeconfig(ctx context.Context, out *report.Output, address string) (Creden
 	if err != nil {
 		return Credential{}, report.Failf(report.NotUp, "this server has written no kubeconfig: %w", err).Fixf("see `rkeboot status`")
 	}
+	if host := server.Hostname(); address != "" && !slices.Contains(append(r.ownAddresses(), setup.Settings.List("tls-san")...), host) {
+		out.Warnf("%s is not in tls-san, so the API's certificate may not cover it", host)
+	}
 	for _, cluster := range kubeconfig.Clusters {
-		cluster.Server = server
+		cluster.Server = server.String()
 	}
 	data, err := clientcmd.Write(*kubeconfig)
 	return Credential{string(data)}, err
@@ -157,21 +161,24 @@ func (r *run) adoptServer(ctx context.Context) error {
 	return nil
 }
 
+// ownAddresses lists this server's, the one that others most likely reach first.
+func (r *run) ownAddresses() []string {
+	settings := r.plan.After.Settings
+	network, _ := facts.ReadNetwork() // the settings may do without it
+	uplink, _ := network.Uplink()
+	return slices.Concat(settings.List("advertise-address"), settings.List("node-external-ip"), settings.List("node-ip"), []string{uplink.Address()})
+}
+
 // reachableAt returns the URL of the given HOST[:PORT], or else of this server's
 // own address: a tls-san may name a balancer that does not exist yet.
-func (r *run) reachableAt(address string, port int) (string, error) {
-	settings := r.plan.After.Settings
-	if address == "" {
-		network, _ := facts.ReadNetwork() // without it there is no address, which is said below
-		uplink, _ := network.Uplink()
-		address = cmp.Or(slices.Concat(settings.List("advertise-address"), settings.List("node-external-ip"), settings.List("node-ip"), []string{uplink.Address()})...)
-	}
-	if address = strings.TrimPrefix(address, "https://"); net.ParseIP(address) != nil {
+func (r *run) reachableAt(address string, port int) (*url.URL, error) {
+	address = strings.TrimPrefix(cmp.Or(address, cmp.Or(r.ownAddresses()...)), "https://")
+	if net.ParseIP(address) != nil {
 		address = net.JoinHostPort(address, strconv.Itoa(port))
 	}
 	parsed, err := url.Parse("https://" + address)
 	if err != nil || parsed.Hostname() == "" || strings.Trim(parsed.Path, "/") != "" {
-		return "", report.Failf(report.Invalid, "%q is no address for this server", address).Fixf("give --address HOST or HOST:PORT")
+		return nil, report.Failf(report.Invalid, "%q is no address for this server", address).Fixf("give --address HOST or HOST:PORT")
 	}
-	return "https://" + net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), strconv.Itoa(port))), nil
+	return &url.URL{Scheme: "https", Host: net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), strconv.Itoa(port)))}, nil
 }

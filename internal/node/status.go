@@ -16,6 +16,7 @@ import (
 	"github.com/rkeboot/rkeboot/internal/plan"
 	"github.com/rkeboot/rkeboot/internal/report"
 	"github.com/rkeboot/rkeboot/internal/svc"
+	"github.com/rkeboot/rkeboot/internal/upgrade"
 )
 
 const (
@@ -75,6 +76,9 @@ func Status(ctx context.Context, out *report.Output, archive string) (*Health, e
 		health.RestartFor = r.host.StartedWith(health.Unit, now).Changes(now)
 	}
 	var err error
+	if health.Upgrade, err = upgrade.Status(ctx, r.root, p.Layout()); err != nil {
+		return health, err
+	}
 	if symptom := r.symptom(ctx, health); symptom != nil {
 		err = r.diagnose(ctx, symptom)
 	}

@@ -79,7 +79,7 @@ func (r failureRig) refusals(t *testing.T) []fault {
 		return attempt{file: founder + "data-dir: /mnt/rke2\n", mounts: "mount -t tmpfs -o " + options + " none /mnt"}
 	}
 	showing := func(file string, paths ...string) attempt { // path, content, path, content...
-		script := "mount -t tmpfs none /sys/fs; mount -t tmpfs none /lib/modules"
+		script := "mount -t tmpfs none /sys; mount -t tmpfs none /lib/modules"
 		for pair := range slices.Chunk(paths, 2) {
 			script += fmt.Sprintf(`; mkdir -p $(dirname %[1]s); echo "%[2]s" >%[1]s`, pair[0], pair[1])
 		}

@@ -88,7 +88,7 @@ func TestDiagnosis(t *testing.T) {
 		{"a known fault at level info", wire.Script{Journal: []string{wire.Line("info", "this server is not a member of the etcd cluster")}, Then: wire.Hang},
 			"is not the one that etcd knows"},
 		{"an unknown panic", wire.Script{Journal: []string{"panic: assignment to entry in nil map", "goroutine 1 [running]:"}, Then: wire.Crash},
-			"k3s exits: panic: assignment to entry in nil map"},
+			"k3s keeps exiting: panic: assignment to entry in nil map"},
 		{"containerd's own log", wire.Script{ContainerdLog: []string{"containerd: failed to load TOML: table runtimes already exists"}, Then: wire.Hang},
 			"containerd.log says: containerd: failed to load TOML"},
 	} {
