@@ -64,7 +64,7 @@ func registryImages(ctx context.Context, s *Subject) report.Finding {
 }
 
 func missing(status report.Status, which string, misses []registry.Miss) report.Finding {
-	return report.Foundf(status, "cannot pull %d of the images %s: %v", len(misses), which, misses[0].Err).Fixf("%s", misses[0].Fix)
+	return report.Foundf(status, "cannot pull %d of the images %s: %s", len(misses), which, misses[0].Cause).Fixf("%s", misses[0].Fix)
 }
 
 // hasOtherImageSources reports whether an image may yet come from a peer or an

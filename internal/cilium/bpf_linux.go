@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/cilium/ebpf"
@@ -153,11 +154,14 @@ func detach(l link.Link) error {
 func pins() ([]Leftover, error) {
 	var found []Leftover
 	err := filepath.WalkDir(pinDir, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && !pinsOuterHost(name) {
+		if err == nil && !entry.IsDir() {
 			found = append(found, pin(name))
 		}
 		return host.IgnoreAbsent(err)
 	})
+	if slices.ContainsFunc(found, func(pin Leftover) bool { return pinsOuterHost(pin.Name) }) {
+		return nil, nil // this is that machine's file system
+	}
 	for _, name := range host.Live.List(mapDir, "cilium_*") {
 		found = append(found, pin(name))
 	}

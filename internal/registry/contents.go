@@ -45,7 +45,7 @@ func readContents(r io.Reader) (*contents, error) {
 	body := bufio.NewReader(archive)
 	for kept := 0; kept < maxContentsSize; {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return c, nil
 		} else if err != nil {
 			return nil, err

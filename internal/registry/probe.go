@@ -52,8 +52,8 @@ type Node struct {
 // Miss is an image that no endpoint delivered.
 type Miss struct {
 	Image string
-	// Err is the most telling of the endpoints' answers.
-	Err error
+	// Cause is the first endpoint's answer.
+	Cause string
 	// Certain is false if an endpoint that may have the image did not answer.
 	Certain bool
 	Fix     string
@@ -90,7 +90,7 @@ func (n Node) Missing(ctx context.Context, references []string) []Miss {
 		asking.Go(func() { misses[i] = p.find(ctx, reference) })
 	}
 	asking.Wait()
-	return slices.DeleteFunc(misses, func(miss Miss) bool { return miss.Err == nil })
+	return slices.DeleteFunc(misses, func(miss Miss) bool { return miss.Cause == "" })
 }
 
 type prober struct {
@@ -109,7 +109,7 @@ func (p *prober) close() {
 func (p *prober) find(ctx context.Context, reference string) Miss {
 	image, err := name.ParseReference(reference)
 	if err != nil {
-		return Miss{reference, err, true, "correct the image's name, or system-default-registry"}
+		return Miss{reference, err.Error(), true, "correct the image's name, or system-default-registry"}
 	}
 	miss := Miss{Image: reference}
 	for i, e := range p.endpoints(hostOf(image.Context().Registry)) {
@@ -120,7 +120,7 @@ func (p *prober) find(ctx context.Context, reference string) Miss {
 		}
 		fault := faultOf(err)
 		if i == 0 { // the one that the user means
-			miss.Err, miss.Fix = e.explain(fault, repository+":"+image.Identifier(), err)
+			miss.Cause, miss.Fix = e.explain(fault, repository+":"+image.Identifier(), err)
 			miss.Certain = true
 		}
 		// Behind an air gap the fall-back to the registry itself never answers.
@@ -131,22 +131,22 @@ func (p *prober) find(ctx context.Context, reference string) Miss {
 
 var errCertificates = errors.New("its tls settings cannot be used")
 
-func (e endpoint) explain(f fault, image string, err error) (cause error, fix string) {
+func (e endpoint) explain(f fault, image string, err error) (cause, fix string) {
 	host := e.base.Host
 	settings := fmt.Sprintf("registries.configs.%q", host)
 	switch {
 	case f == absent:
-		return fmt.Errorf("%s has no %s", host, image), "copy this release's images there with `rkeboot mirror`, or correct the endpoint and its rewrite"
+		return fmt.Sprintf("%s has no %s", host, image), "copy this release's images there with `rkeboot mirror`, or correct the endpoint and its rewrite"
 	case f == denied && e.config.Auth == config.RegistryAuth{}:
-		return fmt.Errorf("%s wants a login for %s, or has no such project", host, image), "set " + settings + ".auth; the key is the endpoint's host, with its port"
+		return fmt.Sprintf("%s wants a login for %s, or has no such project", host, image), "set " + settings + ".auth; the key is the endpoint's host, with its port"
 	case f == denied:
-		return fmt.Errorf("%s refuses the login for %s, or has no such project", host, image), "correct " + settings + ".auth"
+		return fmt.Sprintf("%s refuses the login for %s, or has no such project", host, image), "correct " + settings + ".auth"
 	case f == untrusted:
-		return fmt.Errorf("%s: %w", host, err), "correct " + settings + ".tls; the key is the endpoint's host, with its port"
+		return fmt.Sprintf("%s: %v", host, err), "correct " + settings + ".tls; the key is the endpoint's host, with its port"
 	case f == notTLS:
-		return fmt.Errorf("%s does not speak TLS", host), "list it as a mirror's endpoint that begins with http://"
+		return fmt.Sprintf("%s does not speak TLS", host), "list it as a mirror's endpoint that begins with http://"
 	}
-	return fmt.Errorf("%s does not answer: %w", host, err), "check DNS, the route to the registry and the proxy settings"
+	return fmt.Sprintf("%s does not answer: %v", host, err), "check DNS, the route to the registry and the proxy settings"
 }
 
 // ask goes straight for the manifest and logs in only if challenged, as containerd does.

@@ -98,7 +98,7 @@ func TestMissing(t *testing.T) {
 			if test.want == "" && len(misses) == 0 {
 				return
 			}
-			if test.want == "" || len(misses) != 1 || !strings.Contains(misses[0].Err.Error(), test.want) || misses[0].Certain == test.unsure {
+			if test.want == "" || len(misses) != 1 || !strings.Contains(misses[0].Cause, test.want) || misses[0].Certain == test.unsure {
 				t.Errorf("want %q, got %+v", test.want, misses)
 			}
 		})

@@ -52,6 +52,9 @@ func MirrorRelease(ctx context.Context, out *report.Output, file *config.File, o
 	if err != nil {
 		return nil, err
 	}
+	if len(file.Artifact.Images) == 0 { // `none` is what a node that pulls them says
+		file.Artifact.Images = nil
+	}
 	embedded, err := artifact.Embedded()
 	if err != nil {
 		return nil, err
@@ -126,7 +129,7 @@ func (m *Mirror) copyRelease(ctx context.Context, release *artifact.Release) err
 func (m *Mirror) describe(version distro.Version, ca []byte) (*Mirrored, error) {
 	copies := m.Copies()
 	if len(copies) == 0 {
-		return nil, report.Failf(report.Invalid, "the file selects no images").Fixf("remove artifact.images, or name the sets there")
+		return nil, report.Failf(report.Unverified, "the release's image lists are empty").Fixf("copy them from the release again")
 	}
 	present := slices.DeleteFunc(slices.Clone(copies), func(c Copy) bool { return c.Pushed })
 	m.out.Stepf("%s has %d images: %d pushed, %d there already", m.target, len(copies), len(copies)-len(present), len(present))

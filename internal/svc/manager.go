@@ -4,6 +4,7 @@ package svc
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -146,19 +147,9 @@ func (m *Manager) Refresh(ctx context.Context, name string) error {
 
 // Retire disables a unit, stops it and waits until it has stopped.
 func (m *Manager) Retire(ctx context.Context, name string) error {
-	return m.call(ctx, "stop "+name, func(c *dbus.Conn) error {
-		if _, err := c.DisableUnitFilesContext(ctx, []string{name}, false); err != nil {
-			return err
-		}
-		done := make(chan string, 1)
-		if _, err := c.StopUnitContext(ctx, name, "replace", done); err != nil {
-			return err
-		}
-		select {
-		case <-done:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	err := m.call(ctx, "disable "+name, func(c *dbus.Conn) error {
+		_, err := c.DisableUnitFilesContext(ctx, []string{name}, false)
+		return err
 	})
+	return errors.Join(err, m.Stop(ctx, name))
 }

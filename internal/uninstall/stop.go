@@ -45,21 +45,12 @@ func (r *run) planUnits(ctx context.Context) error {
 			return err
 		}
 		if unit.Enabled && !r.StopOnly {
-			r.add("disable and stop "+name, func(ctx context.Context) error {
-				return errors.Join(r.units.Retire(ctx, name), r.stop(ctx, name))
-			})
+			r.add("disable and stop "+name, func(ctx context.Context) error { return r.units.Retire(ctx, name) })
 		} else if unit.Active != "inactive" {
-			r.add("stop "+name, func(ctx context.Context) error { return r.stop(ctx, name) })
+			r.add("stop "+name, func(ctx context.Context) error { return r.units.Stop(ctx, name) })
 		}
 	}
 	return nil
-}
-
-func (r *run) stop(ctx context.Context, name string) error {
-	if unit, err := r.units.Unit(ctx, name); err != nil || unit.Active == "inactive" {
-		return err
-	}
-	return r.units.Stop(ctx, name)
 }
 
 // planKernel plans from what is there now, and each step looks again: the

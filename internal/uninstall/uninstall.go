@@ -117,6 +117,10 @@ func (r *run) plan(ctx context.Context) (err error) {
 	}
 	r.findSites()
 	if !r.StopOnly {
+		// Without its data a server would not know that it has to leave etcd.
+		if disk := r.host.State.DataMount; disk != "" && r.host.MountOf(disk) != disk && !r.LocalOnly && !r.record.Left {
+			return report.Failf(report.Refused, "%s, which holds the data directory, is not mounted", disk).Fixf("mount it, or give --local-only if the disk is gone")
+		}
 		r.planDeparture()
 	}
 	if err := r.planUnits(ctx); err != nil {

@@ -31,7 +31,7 @@ func loopbackRegistry(t *testing.T) (address string) {
 	address = free.Addr().String()
 	must(t, free.Close())
 	config := fmt.Sprintf("{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: %q}}", t.TempDir(), address)
-	registry := exec.CommandContext(t.Context(), "docker-registry", "serve", saved(t, config))
+	registry := exec.CommandContext(t.Context(), bed.Tool(t, "docker-registry"), "serve", saved(t, config))
 	must(t, registry.Start())
 	t.Cleanup(func() { _ = registry.Wait() })
 	bed.Eventually(t, "the registry to listen", func() bool {

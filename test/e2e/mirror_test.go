@@ -45,7 +45,7 @@ http: {addr: "` + registryHost + `", tls: {certificate: tls.crt, key: tls.key}}`
 			t.Fatal(err)
 		}
 	}
-	registry := exec.Command("sh", "-c", "exec docker-registry serve config.yml >access.log")
+	registry := exec.Command("sh", "-c", `exec "$0" serve config.yml >access.log`, bed.Tool(t, "docker-registry"))
 	registry.Dir = dir
 	network.Daemon(registry, 5000)
 	return string(chain), func() int {

@@ -103,6 +103,17 @@ func TestUninstallFindsTheDataDirAndSparesWhatIsNotUpstreams(t *testing.T) {
 	})
 }
 
+func TestUninstallRefusesWithoutItsDataDisk(t *testing.T) {
+	t.Parallel()
+	m := bed.NewNetwork(t).Boot("server")
+	m.Shell(`mkdir /srv/disk; mount --bind /srv/disk /mnt`)
+	wantExit(t, applyFile(m, k3s.serverFile(t)+"data-dir: /mnt/k3s\n"), 0)
+	m.Shell(`k3s-killall.sh; umount /mnt`)
+	wantExit(t, uninstall(m), 3, "/mnt, which holds the data directory, is not mounted")
+	m.Shell(`mount --bind /srv/disk /mnt`)
+	wantExit(t, uninstall(m), 0, "delete /mnt/k3s/server")
+}
+
 func TestUninstalledAgentJoinsAgainUnderItsName(t *testing.T) {
 	forBoth(t, func(t *testing.T, f flavor) {
 		network := bed.NewNetwork(t)
