@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -130,19 +131,17 @@ func (c *Client) Drain(ctx context.Context, name string, allowed config.Upgrade,
 	var (
 		pace       pacer
 		said       string
-		fewest     = -1
+		fewest     = math.MaxInt
 		progressed = time.Now()
 	)
 	for {
 		pods, err := c.evictable(ctx, name)
-		if err != nil {
-			err = cannotDrain(name, err)
-		} else if len(pods) == 0 {
-			return nil
-		} else if err := refuseLosses(name, pods, allowed); err != nil {
-			return err
-		} else {
-			if fewest < 0 || len(pods) < fewest {
+		if loss := refuseLosses(name, pods, allowed); loss != nil || err == nil && len(pods) == 0 {
+			return loss
+		}
+		holdup := cannotDrain(name, err)
+		if err == nil {
+			if len(pods) < fewest {
 				fewest, progressed, pace = len(pods), time.Now(), pacer{}
 			}
 			left := c.evict(ctx, pods)
@@ -150,10 +149,10 @@ func (c *Client) Drain(ctx context.Context, name string, allowed config.Upgrade,
 				said = now
 				waiting(now)
 			}
-			err = blocked(name, left)
+			holdup = blocked(name, left)
 		}
 		if time.Since(progressed) >= allowed.Timeout {
-			return err
+			return holdup
 		}
 		if err := pace.wait(ctx); err != nil {
 			return err
