@@ -19,7 +19,11 @@ func (r *run) goLive(ctx context.Context) error {
 		return err
 	}
 	if t == nil {
-		return r.do(ctx, r.commit, r.prepareHost, r.start, r.waitJoined, r.undoLeftover)
+		wait := r.wait
+		if r.joinsBlind() {
+			wait = r.waitAndJudgeSkew
+		}
+		return r.do(ctx, r.commit, r.prepareHost, r.start, wait, r.undoLeftover)
 	}
 
 	if t.Phase != upgrade.Stranded { // such a node is out of service already

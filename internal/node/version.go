@@ -77,14 +77,17 @@ func (r *run) currentVersion(ctx context.Context, installed distro.Version) dist
 	return p.Versions.Current
 }
 
-// waitJoined is [run.wait] with the skew check that an agent could not make
-// before its first join. Too new an agent may also never come up.
-func (r *run) waitJoined(ctx context.Context) error {
+// joinsBlind reports whether an agent is about to join a control plane whose
+// version it could not read.
+func (r *run) joinsBlind() bool {
+	return r.plan.Layout().Role == distro.Agent && !r.plan.Before.Joined() && len(r.plan.Versions.Nodes) == 0
+}
+
+// waitAndJudgeSkew is [run.wait] for such an agent. Too new a one may also never come up.
+func (r *run) waitAndJudgeSkew(ctx context.Context) error {
 	p := r.plan
 	err := r.wait(ctx)
-	if p.Layout().Role != distro.Agent || p.Before.Joined() || len(p.Versions.Nodes) > 0 || r.readNodes(ctx, "") != nil {
-		return err
-	}
+	_ = r.readNodes(ctx, "") // without a credential yet, the next run judges
 	servers := p.Versions.ControlPlane()
 	if servers.IsZero() || p.Release.Version.Minor <= servers.Minor {
 		return err
