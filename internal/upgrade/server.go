@@ -98,7 +98,7 @@ func (t *Transaction) announce(ctx context.Context) error {
 	if !t.ChangesVersion() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.options.Timeout)
+	ctx, cancel := t.patiently(ctx)
 	defer cancel()
 	rollout, err := t.api.Rollout(ctx)
 	if err != nil {

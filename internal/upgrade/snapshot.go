@@ -34,7 +34,7 @@ func (t *Transaction) SaveDatastore(ctx context.Context) error {
 	if err := t.tell(ctx, "saving a snapshot"); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.options.Timeout)
+	ctx, cancel := t.patiently(ctx)
 	defer cancel()
 	saved, err := save(ctx, "rkeboot-"+t.From.Tag())
 	if err != nil {

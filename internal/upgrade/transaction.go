@@ -100,6 +100,11 @@ func (t *Transaction) enter(phase Phase) error {
 	return t.save()
 }
 
+// patiently bounds one exchange with a cluster whose API may be restarting.
+func (t *Transaction) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, max(t.options.Timeout, tidyWithin))
+}
+
 // connect reads the credential anew, since each start of the unit rewrites it.
 func (t *Transaction) connect() (err error) {
 	t.api, err = Connect(t.layout(), t.Kubeconfig)
@@ -113,7 +118,7 @@ func (t *Transaction) tell(ctx context.Context, format string, args ...any) erro
 	if !t.holding {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.options.Timeout)
+	ctx, cancel := t.patiently(ctx)
 	defer cancel()
 	return t.api.Report(ctx, t.Node, t.out.Redact(step))
 }
@@ -123,7 +128,7 @@ func (t *Transaction) Drain(ctx context.Context) error {
 	if !t.ChangesVersion() || t.options.InPlace || !t.HasKubelet {
 		return nil
 	}
-	reading, cancel := context.WithTimeout(ctx, t.options.Timeout)
+	reading, cancel := t.patiently(ctx)
 	defer cancel()
 	if sole, err := t.api.IsSole(reading, t.Node); err != nil {
 		return err

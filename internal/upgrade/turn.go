@@ -59,11 +59,11 @@ func (t *Transaction) meetCluster(ctx context.Context) error {
 	if err := t.connect(); err != nil {
 		return err
 	}
-	patience := t.options.Timeout
+	patience := max(t.options.Timeout, tidyWithin)
 	if t.options.InPlace {
 		patience = briefly
 	} else if t.isServer() {
-		patience = min(patience, tidyWithin)
+		patience = tidyWithin
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
