@@ -61,8 +61,8 @@ func (r *run) planDeparture() {
 	case r.LocalOnly, !d.isServer() && d.kubeconfig == "":
 		r.out.Warnf("the Node stays in the cluster: run `kubectl delete node %s`", d.name)
 		return
-	case d.isServer():
-		text = "take a turn, " + text + " and leave the other servers; if there are none, the cluster ends here"
+	case d.isMember():
+		text = "take a turn, " + text + " and leave etcd; without another server, the cluster ends here"
 	}
 	r.departure = d
 	r.result.Steps = append(r.result.Steps, text)
@@ -112,7 +112,7 @@ func (d *departure) attempt(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	if d.api, err = d.connect(ctx, true); err != nil {
+	if d.api, err = d.connect(ctx); err != nil {
 		return err
 	}
 	if d.isServer() {
@@ -128,8 +128,9 @@ func (d *departure) attempt(ctx context.Context) (err error) {
 }
 
 // connect returns the first API that is ready. A server's own credential also
-// opens the other servers, which is the way when its own API is down, or about to be.
-func (d *departure) connect(ctx context.Context, itself bool) (*cluster.Client, error) {
+// opens the other servers. Once a run has noted those they come first, as this
+// server's API ends with its etcd member, and reports ready until it notices.
+func (d *departure) connect(ctx context.Context) (*cluster.Client, error) {
 	var candidates []*cluster.Client
 	if d.kubeconfig != "" {
 		given, err := cluster.Connect(d.kubeconfig)
@@ -145,7 +146,7 @@ func (d *departure) connect(ctx context.Context, itself bool) (*cluster.Client, 
 				peers = append(peers, peer)
 			}
 		}
-		if itself {
+		if len(d.record.Peers) == 0 {
 			candidates = slices.Concat(candidates, []*cluster.Client{own}, peers)
 		} else {
 			candidates = slices.Concat(peers, candidates, []*cluster.Client{own})

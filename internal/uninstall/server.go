@@ -28,26 +28,27 @@ func (d *departure) leaveServers(ctx context.Context) error {
 	if err := d.guardQuorum(ctx, others); err != nil {
 		return err
 	}
+	peer, err := d.connect(ctx)
+	if err != nil {
+		return err
+	}
+	d.api = peer
 	if err := d.drain(ctx); err != nil {
 		return err
 	}
 	if err := d.save(); err != nil {
 		return err
 	}
-	peer, err := d.connect(ctx, false)
-	if err != nil {
-		return err
-	}
-	d.api = peer
 	if err := d.deleteNode(ctx); err != nil {
 		return err
 	}
 	if err := d.awaitRemoval(ctx, others); err != nil {
 		return err
 	}
-	// At once: a server that starts after its member was removed joins again.
-	if err := d.units.Retire(ctx, d.node.Layout.Unit()); err != nil {
-		return err
+	if d.etcd != nil { // at once: a server that starts after its member was removed joins again
+		if err := d.units.Retire(ctx, d.node.Layout.Unit()); err != nil {
+			return err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -85,7 +86,7 @@ func (d *departure) survey(ctx context.Context) (others []cluster.Member, last b
 		}
 	}
 	if d.etcd == nil {
-		return nil, len(d.record.Peers) == 0, nil
+		return nil, false, nil // the datastore outlasts even its last server
 	}
 	for _, url := range append(urls, cluster.LocalEtcd) {
 		var members []cluster.Member
