@@ -59,7 +59,7 @@ source "qemu" "node" {
     ["-netdev", "user,id=user.0,restrict=${var.offline ? "on" : "off"},hostfwd=tcp:127.0.0.1:{{ .SSHHostPort }}-:22"],
     ["-serial", "file:${var.output_directory}/console.log"],
   ]
-  boot_wait = "0s"
+  boot_wait = "1s"
 
   ssh_username           = "packer"
   ssh_private_key_file   = var.ssh_key
