@@ -10,6 +10,7 @@ install -D /var/tmp/rkeboot /usr/local/bin/rkeboot
 rm /var/tmp/rkeboot
 /usr/local/bin/rkeboot bake --config /dev/shm/rkeboot/config.yaml "$@"
 
+systemctl stop systemd-random-seed.service # or it saves a seed at shutdown
 cloud-init clean --logs --seed
 rm -f /etc/ssh/ssh_host_* /root/.ssh/authorized_keys "$(getent passwd "$SUDO_USER" | cut -d: -f6)/.ssh/authorized_keys" \
 	/var/lib/systemd/random-seed /var/lib/systemd/credential.secret /var/lib/NetworkManager/secret_key /var/lib/dhcp/*.leases
