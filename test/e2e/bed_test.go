@@ -81,6 +81,8 @@ func TestBedStandIn(t *testing.T) {
 		server.Script(wire.Script{Starts: 1, Journal: []string{"scripted"}, Then: wire.Crash})
 		wantExit(t, server.Run("systemctl", "restart", f.serverUnit), 1)
 		waitJournal(t, server, f.serverUnit, "scripted")
+		server.Script(wire.Script{Starts: 1, Then: wire.Quit})
+		wantExit(t, server.Run("systemctl", "restart", f.serverUnit), 1, "did not take the steps required")
 		server.Shell("rm " + f.data("agent/images/*") + "; systemctl restart --no-block " + f.serverUnit)
 		waitJournal(t, server, f.serverUnit, "lookup index.docker.io")
 	})

@@ -52,7 +52,10 @@ func (n *node) play(script wire.Script) {
 		stuck(say)
 	}
 	say()
-	if script.Then == wire.Crash {
+	switch script.Then {
+	case wire.Crash:
 		os.Exit(1)
+	case wire.Quit:
+		os.Exit(0)
 	}
 }

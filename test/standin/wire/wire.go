@@ -27,6 +27,7 @@ type Outcome string
 const (
 	CarryOn        Outcome = ""
 	Crash          Outcome = "crash"           // exit 1
+	Quit           Outcome = "quit"            // exit 0, as newer releases do after most errors
 	Hang           Outcome = "hang"            // repeat the lines and never report ready
 	NodeNotReady   Outcome = "node-not-ready"  // the unit comes up, its Node does not
 	RefuseSnapshot Outcome = "refuse-snapshot" // come up, but fail etcd-snapshot
