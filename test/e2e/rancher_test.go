@@ -135,7 +135,7 @@ func TestRancherRegistersFromUserData(t *testing.T) {
 	}
 	m.Shell("rm " + busy)
 	c.expect(applyFile(m, proxied), 0, "restarting "+systemAgent)
-	c.expect(bed.Result{Stdout: m.Journal(systemAgent)}, 0, "proxy=http://"+bed.HostIP)
+	waitJournal(t, m, systemAgent, "proxy=http://"+bed.HostIP)
 	c.expect(applyFile(m, proxied), 0, "nothing changed")
 }
 
@@ -172,13 +172,19 @@ func TestRancherNamesEachFault(t *testing.T) {
 	c.Do(func() {
 		c.Settings["cacerts"], c.Faults["GET "+rancher.PlanPath] = c.CA, slices.Repeat([]int{401}, 100)
 	})
+	m.Shell("mount --bind /usr/local /usr/local") // which moves the agent to /opt
+	m.WriteFile("/etc/ssl/certs/public.pem", c.CA, 0o644)
+	c.file = c.with("ca-checksum", "")
 	fromFile := c.with("token", "token-file: /etc/token") + "files: {/etc/token: \"" + rancher.RegistrationToken + "\\r\\n\"}\n"
 	c.expect(applyFile(m, fromFile), 5, "journal of "+systemAgent, "error while connecting to Kubernetes cluster with [redacted]")
 	c.Do(func() { clear(c.Faults) })
 	c.expect(applyFile(m, fromFile), 0, "is active")
+	waitJournal(t, m, systemAgent, "strict=false")
+	c.expect(m.Run("cat", "/etc/systemd/system/"+systemAgent, "/etc/systemd/system/rancher-system-agent.env"), 0,
+		"/opt/rancher-system-agent/bin/rancher-system-agent", ":/opt/rke2/bin:/opt/bin")
 
 	c.expect(m.Run("rkeboot", "uninstall", "--yes"), 0)
-	if left := m.Shell("find /etc /usr/local /var/lib -path '*rancher*agent*'"); left != "" || m.UnitPID(systemAgent) != 0 {
+	if left := m.Shell("find /etc /opt /var/lib -path '*rancher*agent*'"); left != "" || m.UnitPID(systemAgent) != 0 {
 		t.Errorf("uninstall left the agent: %s", left)
 	}
 }
