@@ -49,8 +49,8 @@ linters:
             - github.com/rkeboot/rkeboot/internal/distro
             - github.com/rkeboot/rkeboot/internal/fetch
             - github.com/rkeboot/rkeboot/internal/config
-        registry-rancher-openstack:
-          files: ["**/internal/registry/*.go", "**/internal/rancher/*.go", "**/internal/openstack/*.go", "!$test"]
+        diagnose-registry-rancher-openstack:
+          files: ["**/internal/diagnose/*.go", "**/internal/registry/*.go", "**/internal/rancher/*.go", "**/internal/openstack/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/rkeboot/rkeboot/, desc: not in a lower layer}]
           allow:

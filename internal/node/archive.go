@@ -16,7 +16,11 @@ import (
 	"github.com/rkeboot/rkeboot/internal/svc"
 )
 
-const archivedLines = 5000
+// The journal's end, up to whichever comes first.
+const (
+	archivedLines = 2000
+	archivedBytes = 1 << 20
+)
 
 // writeArchive packs what a bug report needs. It takes no file that may hold
 // anything, such as a manifest, and passes the rest through the redactor.
@@ -29,6 +33,10 @@ func (r *run) writeArchive(ctx context.Context, name string, health *Health, sic
 	if err != nil {
 		journal = append(journal, err.Error())
 	}
+	log := strings.Join(journal, "\n") + "\n"
+	if len(log) > archivedBytes { // at a line's end, since the redactor does not know half a secret
+		_, log, _ = strings.Cut(log[len(log)-archivedBytes:], "\n")
+	}
 	layout := r.plan.Layout()
 	kernel, _ := r.host.Sysctl("kernel.osrelease")
 
@@ -40,7 +48,7 @@ func (r *run) writeArchive(ctx context.Context, name string, health *Health, sic
 		{"result.json", r.host.Text(ResultFile)},
 		{"settings.yaml", string(r.plan.After.Settings.Shown().YAML())},
 		{"host.txt", fmt.Sprintf("KERNEL=%s\n%s\n", kernel, r.host.Text("/etc/os-release"))},
-		{"journal.log", strings.Join(journal, "\n") + "\n"},
+		{"journal.log", log},
 		{"kubelet.log", diagnose.LastLines(layout.KubeletLog())},
 		{"containerd.log", diagnose.LastLines(layout.ContainerdLog())},
 	} {

@@ -97,7 +97,10 @@ func (r *run) adoptNode(context.Context) error {
 		return report.Failf(report.Invalid, "only root can read a node's files").Fixf("run it with sudo")
 	}
 	install, ok := r.host.Node()
-	if !ok {
+	if !ok && r.host.State.Unit == distro.SystemAgentUnit {
+		return report.Failf(report.NotUp, "this host is registered with Rancher, which has not made a node of it yet").
+			Fixf("see the machine in Rancher, and `journalctl -u %s`", distro.SystemAgent)
+	} else if !ok {
 		return report.Failf(report.NotUp, "this host is not a node: neither RKE2 nor K3s has been started").
 			Fixf("see %s for the last run's verdict, or run `rkeboot check`", ResultFile)
 	}

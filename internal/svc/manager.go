@@ -88,7 +88,7 @@ func (m *Manager) Close() {
 func (m *Manager) Unit(ctx context.Context, name string) (Unit, error) {
 	var p map[string]any
 	err := m.call(ctx, "read "+name, func(c *dbus.Conn) (err error) {
-		p, err = c.GetAllPropertiesContext(ctx, name)
+		p, err = unitProperties(ctx, c, name)
 		return err
 	})
 	job := property[[]any](p, "Job")
@@ -108,6 +108,23 @@ func (m *Manager) Unit(ctx context.Context, name string) (Unit, error) {
 		Started:    time.UnixMicro(int64(property[uint64](p, "ExecMainStartTimestamp"))),
 		Uptime:     time.Duration(property[uint64](p, "ExecMainStartTimestampMonotonic")) * time.Microsecond,
 	}, err
+}
+
+// unitProperties asks for a service's few by name: it has hundreds, which take
+// systemd and the decoder longer than all else in a run that changes nothing.
+func unitProperties(ctx context.Context, c *dbus.Conn, name string) (map[string]any, error) {
+	p, err := c.GetUnitPropertiesContext(ctx, name)
+	if neverStarted := p["InactiveExitTimestampMonotonic"] == uint64(0); err != nil || neverStarted && p["ActiveState"] == "inactive" {
+		return p, err
+	}
+	for _, key := range []string{"Result", "MainPID", "NRestarts", "ExecMainStartTimestamp", "ExecMainStartTimestampMonotonic"} {
+		value, err := c.GetServicePropertyContext(ctx, name, key)
+		if err != nil {
+			return nil, err
+		}
+		p[key] = value.Value.Value()
+	}
+	return p, nil
 }
 
 func property[T any](properties map[string]any, name string) T {
