@@ -54,7 +54,9 @@ func (h *Host) StartOf(s Setup, extra []string) Start {
 		extra, s.UnitFiles, s.Registries.Files(), s.ContainerdTemplates(),
 		s.Files.List(containerd+"/config.toml.d", ".toml"), s.Files.List(containerd+"/config-v3.toml.d", ".toml"),
 	) {
-		add(name, host.Digest(s.Files.Read(name).Data), false)
+		if !strings.HasPrefix(name, s.Layout.ManifestsDir()+"/") { // those are applied as they change
+			add(name, host.Digest(s.Files.Read(name).Data), false)
+		}
 	}
 	add(s.RegistriesFile(), host.Digest(s.Registries.YAML()), false)
 	delete(start.Inputs, s.MountDropIn())

@@ -22,12 +22,15 @@ func (p *Plan) own(name, text string) {
 // others may have used.
 func (p *Plan) claim(c Change) {
 	old := p.future.Read(c.Path)
-	if old.Exists && !bytes.Equal(old.Data, c.Data) {
-		c.KeepCopy = p.displaces(c.Path, old.Data, "%s is not as rkeboot wrote it, and the file would replace it", c.Path)
+	had, wanted := p.lasting(c.Path, old.Data), p.lasting(c.Path, c.Data)
+	if bytes.Equal(had, wanted) && injectedValue.Match(old.Data) {
+		c.Data = old.Data
+	} else if old.Exists && !bytes.Equal(had, wanted) {
+		c.KeepCopy = p.displaces(c.Path, had, "%s is not as rkeboot wrote it, and the file would replace it", c.Path)
 	}
 	c.Mode = private
 	p.write(c)
-	p.State.Owned[c.Path] = host.Digest(c.Data)
+	p.State.Owned[c.Path] = host.Digest(wanted)
 }
 
 // leave keeps a file that the user no longer manages, and remembers if it is rkeboot's.
@@ -71,7 +74,7 @@ func (p *Plan) planRemovals() {
 			continue
 		}
 		if old := p.future.Read(name); old.Exists { // a setting's PATH#NAME is no file
-			p.remove(name, p.displaces(name, old.Data, "%s is not as rkeboot wrote it, and the file would remove it", name))
+			p.remove(name, p.displaces(name, p.lasting(name, old.Data), "%s is not as rkeboot wrote it, and the file would remove it", name))
 			if strings.HasPrefix(name, p.Before.Layout.ManifestsDir()+"/") {
 				p.warnf("removing %s leaves its objects in the cluster: run `kubectl delete -f` on a copy of it", name)
 			}
