@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/rkeboot/rkeboot/internal/facts"
-	"github.com/rkeboot/rkeboot/internal/host"
 	"github.com/rkeboot/rkeboot/internal/plan"
 )
 
@@ -52,7 +51,8 @@ func (r *run) setSysctl(sysctl plan.Sysctl) error {
 // label gives the node's files their SELinux types, without which the program
 // runs unconfined and etcd never starts. A renamed file has its directory's type.
 func (r *run) label(ctx context.Context) error {
-	if !host.Live.Exists("/sys/fs/selinux/enforce") {
+	mode := r.host.Text("/sys/fs/selinux/enforce")
+	if mode == "" {
 		return nil
 	}
 	layout := r.plan.Layout()
@@ -60,7 +60,11 @@ func (r *run) label(ctx context.Context) error {
 	if !r.plan.Before.Joined() { // later it holds containers' files, whose labels are their own
 		paths = append(paths, layout.DataDir)
 	}
-	return command(ctx, append([]string{"restorecon", "-R", "-i", "--"}, paths...)...)
+	// A permissive host runs without labels, and need not have the tool.
+	if err := command(ctx, append([]string{"restorecon", "-R", "-i", "--"}, paths...)...); mode == "1" {
+		return err
+	}
+	return nil
 }
 
 func command(ctx context.Context, args ...string) error {

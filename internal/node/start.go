@@ -23,14 +23,14 @@ func (r *run) start(ctx context.Context) error {
 	if p.Empty() {
 		return nil
 	}
+	if p.Enable {
+		if err := r.units.Enable(ctx, p.Unit().Name); err != nil {
+			return err
+		}
+	}
 	unit, err := r.loadUnit(ctx)
 	if err != nil {
 		return err
-	}
-	if p.Enable {
-		if err := r.units.Enable(ctx, unit.Name); err != nil {
-			return err
-		}
 	}
 	if p.Start {
 		r.out.Stepf("starting %s", unit.Name)
@@ -43,7 +43,8 @@ func (r *run) start(ctx context.Context) error {
 }
 
 // loadUnit makes sure that systemd knows the unit as it is on disk. A reload
-// is slow, and a unit that systemd has never loaded needs none.
+// is slow, and a unit that systemd has never loaded needs none. Enabling one
+// leaves its state stale if it is loaded, and from systemd 255 that of all units.
 func (r *run) loadUnit(ctx context.Context) (svc.Unit, error) {
 	unit, err := r.units.Unit(ctx, r.plan.Layout().Unit())
 	if err != nil {
@@ -53,7 +54,7 @@ func (r *run) loadUnit(ctx context.Context) (svc.Unit, error) {
 	isUnitFile := func(name string) bool { return strings.Contains(name, "/systemd/system/") }
 	rewritten := r.plan.Release.Work.Program() || slices.ContainsFunc(r.plan.RestartFor, isUnitFile) ||
 		slices.ContainsFunc(r.plan.Changes, func(c plan.Change) bool { return isUnitFile(c.Path) })
-	if !unit.Loaded || unit.NeedReload || rewritten && (unit.Enabled || unit.Invocation != "") {
+	if !unit.Loaded || !unit.Enabled || unit.NeedReload || rewritten && (r.plan.Unit().Enabled || unit.Invocation != "") {
 		err = r.units.Reload(ctx)
 	}
 	return unit, err
