@@ -156,7 +156,7 @@ func (r *review) reviewCompleteness() {
 		r.faultf("role", "an agent needs server, the URL that it joins")
 	case r.has("server") && !hasToken:
 		r.faultf("server", "joining needs token or token-file")
-	case r.Settings.Bool("disable-etcd") && !r.has("server"):
+	case r.Settings.Bool("disable-etcd") && !r.has("server") && r.Distro.Needs().SQLite: // for the other, it selects SQLite
 		r.faultf("disable-etcd", "needs server, the URL of a node that runs etcd")
 	}
 }

@@ -1,20 +1,18 @@
 package distro
 
 // KubeletRemovals gives the Kubernetes minor that removed each kubelet flag or
-// feature gate that old configurations often hold.
+// feature gate that old configurations often hold. The logging flags went too,
+// but RKE2 takes those for itself.
 var KubeletRemovals = map[string]int{
 	"network-plugin":                  24,
 	"cni-bin-dir":                     24,
 	"cni-conf-dir":                    24,
 	"dynamic-config-dir":              24,
 	"image-pull-progress-deadline":    24,
-	"alsologtostderr":                 26,
-	"log-dir":                         26,
-	"log-file":                        26,
-	"logtostderr":                     26,
 	"container-runtime":               27,
 	"azure-container-registry-config": 30,
 	"keep-terminated-pod-volumes":     31,
+	"cloud-config":                    34,
 	"pod-infra-container-image":       35,
 
 	"IPv6DualStack":                 25,
