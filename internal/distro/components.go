@@ -23,7 +23,7 @@ var KubeletRemovals = map[string]int{
 	"ExpandCSIVolumes":              27,
 	"LocalStorageCapacityIsolation": 27,
 	"DevicePlugins":                 28,
-	"KubeletCredentialProviders":    28,
+	"KubeletCredentialProviders":    29,
 	"MixedProtocolLBService":        28,
 	"PodSecurity":                   28,
 	"SeccompDefault":                29,
