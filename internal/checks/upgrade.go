@@ -11,9 +11,7 @@ import (
 	"github.com/rkeboot/rkeboot/internal/report"
 )
 
-var upgrading = anyNode.and("a joined node that changes version", func(s *Subject) bool {
-	return s.Before.Joined() && !s.Versions.Current.IsZero() && s.Release.Version != s.Versions.Current
-})
+var upgrading = anyNode.and("a joined node that changes version", func(s *Subject) bool { return s.Upgrades })
 
 // never is for a check that may refuse a node that is up.
 func never(*Subject) bool { return false }

@@ -103,6 +103,12 @@ func (c *Client) WaitReady(ctx context.Context, name string) error {
 	return c.WaitNode(ctx, name, Node.Unready)
 }
 
+// Runs reports whether the kubelet is that of a release. A candidate's names the final one.
+func (n Node) Runs(release distro.Version) bool {
+	n.Version.RC, release.RC = 0, 0
+	return n.Version == release
+}
+
 // Unready says why the Node is not Ready; "" if it is.
 func (n Node) Unready() string {
 	if n.Ready {

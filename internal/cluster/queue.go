@@ -54,7 +54,7 @@ type waiter struct {
 	began, progressed time.Time
 	seen              string // the fleet at the last look
 	awaited           string
-	queued            bool
+	admitted, queued  bool // it has had a ticket; it has one
 }
 
 // Take returns once the node holds a turn. It keeps it until [Client.Release].
@@ -103,7 +103,7 @@ func (w *waiter) round(ctx context.Context) (taken bool, err error) {
 // excuse decides whether an error of the API is worth waiting out.
 func (w *waiter) excuse(err error) error {
 	switch {
-	case !apierrors.IsForbidden(err) && !IsAbsent(err):
+	case w.admitted || !IsForbidden(err) && !IsAbsent(err): // see warmUp
 		w.await("the API at " + w.Address())
 		if time.Since(w.progressed) >= w.Patience {
 			return report.Failf(report.Blocked, "no turn: %w", err).Fixf("bring the API back, or set upgrade.in-place")
@@ -226,6 +226,7 @@ func (w *waiter) enqueue(ctx context.Context) error {
 	defer cancel()
 	_, err := w.leases.Create(ctx, w.lease(ticketName(w.Holder.Name), ticketKind), metav1.CreateOptions{})
 	if w.queued = err == nil || apierrors.IsAlreadyExists(err); w.queued {
+		w.admitted = true
 		return nil
 	}
 	return err

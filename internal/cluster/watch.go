@@ -15,6 +15,9 @@ import (
 const (
 	// requestTimeout bounds one request, so that a dead connection costs no more.
 	requestTimeout = 15 * time.Second
+	// warmUp is how long an API server that has just started may forbid what
+	// the roles allow, because it has not read them yet.
+	warmUp = 10 * time.Second
 	// Pauses between attempts while the API is away.
 	firstPause, longestPause = 100 * time.Millisecond, 2 * time.Second
 )
@@ -35,12 +38,18 @@ func (p *pacer) wait(ctx context.Context) error {
 // Retry calls attempt until it succeeds, the API refuses it for good, or ctx
 // ends. During an upgrade the API comes and goes.
 func Retry(ctx context.Context, attempt func(context.Context) error) error {
-	var pace pacer
+	var (
+		pace    pacer
+		refused time.Duration
+	)
 	for {
 		bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := attempt(bounded)
 		cancel()
-		if err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		if IsForbidden(err) {
+			refused += pace.pause
+		}
+		if err == nil || refused > warmUp || apierrors.IsInvalid(err) {
 			return err
 		}
 		if stopped := pace.wait(ctx); errors.Is(stopped, context.Canceled) {
@@ -81,22 +90,25 @@ func until[T metav1.Object](ctx context.Context, client watchable[T], name strin
 
 func follow[T metav1.Object](ctx context.Context, client watchable[T], name string, done func(T) bool) (bool, error) {
 	var absent T
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
-	object, err := get(ctx, client, name)
-	switch {
-	case apierrors.IsNotFound(err):
-		object = absent
-	case err != nil:
-		return false, err
+	isDone := func() (bool, error) {
+		object, err := get(ctx, client, name)
+		if IsAbsent(err) {
+			return done(absent), nil
+		}
+		return err == nil && done(object), err
 	}
-	if done(object) {
-		return true, nil
+	if ok, err := isDone(); ok || err != nil {
+		return ok, err
 	}
-	events, err := client.Watch(ctx, options)
+	events, err := client.Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()})
 	if err != nil {
 		return false, err
 	}
 	defer events.Stop()
+	// A watch begins with what is there, so a deletion just before it has no event.
+	if ok, err := isDone(); ok || err != nil {
+		return ok, err
+	}
 	for event := range events.ResultChan() {
 		object, ok := event.Object.(T)
 		if !ok {

@@ -21,10 +21,15 @@ type Versions struct {
 	Unread error
 }
 
+// Of returns the nodes of a role whose version is known.
+func (v Versions) Of(role distro.Role) []cluster.Node {
+	return slices.DeleteFunc(slices.Clone(v.Nodes), func(n cluster.Node) bool { return n.Role != role || n.Version.IsZero() })
+}
+
 // Span returns the nodes of a role with the oldest and the newest kubelet;
 // zero if there is none.
 func (v Versions) Span(role distro.Role) (oldest, newest cluster.Node) {
-	nodes := slices.DeleteFunc(slices.Clone(v.Nodes), func(n cluster.Node) bool { return n.Role != role || n.Version.IsZero() })
+	nodes := v.Of(role)
 	if len(nodes) == 0 {
 		return oldest, newest
 	}

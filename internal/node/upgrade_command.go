@@ -64,7 +64,7 @@ func (r *run) serveFleet(ctx context.Context) error {
 	case p.Layout().Role != distro.Server:
 	case r.DryRun:
 		upgrade.Reopen(r.out, p, upgrade.Record{From: p.Versions.Current, To: p.Release.Version, Kubeconfig: r.kubeconfig()}).Preview(ctx)
-	case p.Versions.Current == p.Release.Version:
+	case !p.Upgrades:
 		if err := upgrade.Grant(ctx, p.Layout()); err != nil {
 			r.out.Warnf("agents may be unable to take turns: %v", err)
 		}

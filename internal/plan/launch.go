@@ -15,6 +15,7 @@ import (
 // Launch completes the plan with the release to run, and so with what happens to the unit.
 func (p *Plan) Launch(release *artifact.Release) {
 	p.Release = release
+	p.Upgrades = p.Before.Joined() && !p.Versions.Current.IsZero() && release.Version != p.Versions.Current
 	if p.Install.RPM && release.Version != release.Installed {
 		p.refuse("rpm", report.Foundf(report.Fail, "RPM installed %s %s, and the file asks for %s", p.Layout().Distro, release.Installed, release.Version).
 			Fixf("install that version with the package manager, then run again"))

@@ -33,6 +33,8 @@ type Plan struct {
 	Retire []string
 	Enable bool
 	Start  bool
+	// Upgrades says that a joined node changes version.
+	Upgrades bool
 	// RestartFor lists the files that changed since the running unit started.
 	RestartFor []string
 

@@ -37,6 +37,7 @@ func (p *Plan) Steps() []Step {
 	if p.Agent != nil {
 		steps = p.agentSteps()
 	} else {
+		add("wait for", p.precautions()...)
 		for _, asset := range p.Release.Work.Install {
 			add("install", asset.Name)
 		}
@@ -69,6 +70,21 @@ func (p *Plan) Steps() []Step {
 		add("restart", p.Unit().Name+" for "+strings.Join(p.RestartFor, ", "))
 	}
 	return steps
+}
+
+// precautions come before an upgrade changes any file.
+func (p *Plan) precautions() (all []string) {
+	options, isServer := p.File.Upgrade, p.Layout().Role == distro.Server
+	if p.Upgrades && (isServer || !options.InPlace) {
+		all = append(all, "a turn")
+	}
+	if p.Upgrades && isServer && options.Snapshot {
+		all = append(all, "a snapshot")
+	}
+	if p.Upgrades && !options.InPlace {
+		all = append(all, "a drain")
+	}
+	return all
 }
 
 // Directories lists where this plan or an earlier one may have staged files.

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,10 +30,15 @@ func Grant(ctx context.Context, layout distro.Layout) error {
 
 // etcd returns nil for a server with another datastore.
 func (t *Transaction) etcd() (*cluster.Etcd, error) {
-	if !t.root.Exists(t.layout().EtcdDir()) && !t.setup.Settings.Bool("disable-etcd") {
+	if !t.root.Exists(t.layout().EtcdDir()) && !t.usesOthersEtcd() {
 		return nil, nil
 	}
 	return cluster.ConnectEtcd(t.layout())
+}
+
+// usesOthersEtcd needs `server` too: without it, RKE2 takes disable-etcd to mean SQLite.
+func (t *Transaction) usesOthersEtcd() bool {
+	return t.setup.Settings.Bool("disable-etcd") && t.setup.Settings.String("server") != ""
 }
 
 func (t *Transaction) health(ctx context.Context) (cluster.Health, error) {
@@ -104,7 +110,9 @@ func (t *Transaction) announce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if rollout.Target == t.To {
+	// An attempt that moved no server may be long past, and its snapshot with it.
+	moved := func(server cluster.Node) bool { return server.Runs(t.To) }
+	if t.Snapshot = ""; rollout.Target == t.To && slices.ContainsFunc(t.controlPlane, moved) {
 		t.Snapshot = rollout.Snapshot
 		return nil
 	}

@@ -32,7 +32,7 @@ type Transaction struct {
 	root         host.Root
 	setup        facts.Setup // before the transaction
 	options      config.Upgrade
-	controlPlane []cluster.Node // as the plan saw it
+	controlPlane []cluster.Node
 
 	api  *cluster.Client
 	node cluster.Node
@@ -58,7 +58,7 @@ func kubeletName(layout distro.Layout) (string, error) {
 
 // Reopen continues a stored transaction on a plan of the same host.
 func Reopen(out *report.Output, p *plan.Plan, record Record) *Transaction {
-	return &Transaction{Record: record, out: out, root: p.Host.Root, setup: p.Before, options: p.File.Upgrade, controlPlane: p.Versions.Nodes}
+	return &Transaction{Record: record, out: out, root: p.Host.Root, setup: p.Before, options: p.File.Upgrade, controlPlane: p.Versions.Of(distro.Server)}
 }
 
 // Begin returns the transaction that a plan needs; nil if it needs none. One
@@ -78,7 +78,7 @@ func Begin(ctx context.Context, out *report.Output, p *plan.Plan, kubeconfig str
 
 	t.Phase, t.From = Preparing, cmp.Or(p.Versions.Current, t.To)
 	t.WasHealthy = p.Unit().Up() && p.Release.Installed == t.From
-	if !p.Before.Joined() || !t.ChangesVersion() && (len(p.RestartFor) == 0 || !t.hasPeers(ctx)) {
+	if !p.Upgrades && (len(p.RestartFor) == 0 || !p.Before.Joined() || !t.hasPeers(ctx)) {
 		return nil, nil
 	}
 	if t.Node, err = kubeletName(t.layout()); err != nil { // a server can do without a kubelet
@@ -157,7 +157,7 @@ func (t *Transaction) Drain(ctx context.Context) error {
 // stores all that a later run needs to finish the commit. beforeSwap runs
 // between the two.
 func (t *Transaction) Arm(ctx context.Context, batch *host.Batch, beforeSwap func() error) (err error) {
-	if err := t.tell(ctx, "going ahead with the %s", t.purpose()); err != nil {
+	if err := t.tell(ctx, "going live"); err != nil {
 		return err
 	}
 	if t.ChangesVersion() && t.Phase != Stranded {
@@ -206,7 +206,8 @@ func (t *Transaction) Close(ctx context.Context) error {
 		return err
 	}
 	if t.Turn {
-		if _, err := t.api.Release(ctx, t.Node); err != nil && !cluster.IsForbidden(err) {
+		_, err := t.api.Release(ctx, t.Node)
+		if neverAdmitted := cluster.IsForbidden(err) && t.Phase == Preparing && !t.holding; err != nil && !neverAdmitted {
 			return fmt.Errorf("%s may still hold its turn: %w", t.Node, err)
 		}
 	}

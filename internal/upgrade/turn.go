@@ -36,7 +36,8 @@ func (t *Transaction) TakeTurn(ctx context.Context) error {
 		return err
 	}
 	if err := t.api.Take(ctx, request); err != nil {
-		if names, _ := t.behind(t.controlPlane); names != "" && errors.Is(err, cluster.ErrNoRole) {
+		t.Turn = !errors.Is(err, cluster.ErrNoRole)
+		if names, _ := t.behind(t.controlPlane); names != "" && !t.Turn {
 			return fmt.Errorf("%w; the servers are %s", err, names)
 		}
 		return err
@@ -96,9 +97,11 @@ func (t *Transaction) grant(ctx context.Context) error {
 }
 
 func (t *Transaction) noteServers(ctx context.Context) {
-	servers, _ := t.api.ControlPlane(ctx) // without them, a failure shows as a turn that never ends
+	if servers, err := t.api.ControlPlane(ctx); err == nil { // else those of the plan will do
+		t.controlPlane = servers
+	}
 	t.Servers = nil
-	for _, server := range servers {
+	for _, server := range t.controlPlane {
 		t.Servers = append(t.Servers, server.Address)
 	}
 }

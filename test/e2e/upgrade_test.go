@@ -192,7 +192,7 @@ func (c *smallCluster) agentAlone(t *testing.T) {
 
 	wantExit(t, applyFile(c.b, c.impatientFile(t, k3s.nextPatch)), 0, "waiting for the servers")
 	c.wantNode(t, c.b, k3s.nextPatch, false)
-	wantExit(t, applyFile(c.b, k3s.at(t, k3s.agentFile(t, c.server), k3s.nextPatch)), 0)
+	wantExit(t, applyFile(c.b, k3s.at(t, k3s.agentFile(t, c.server), k3s.nextPatch)), 0) // patient again
 }
 
 func (c *smallCluster) serverOnSQLite(t *testing.T) {
@@ -228,7 +228,7 @@ func (c *smallCluster) blockedDrain(t *testing.T) {
 		Spec:       corev1.PodSpec{NodeName: "a", Containers: []corev1.Container{{Name: "bare", Image: "bare"}}},
 	}, metav1.CreateOptions{}))(t)
 	c.deploy(t, "precious", 1, 1, "a")
-	wantExit(t, c.server.Run(upgradeArgs(t, "v1.34.31+k3s1", "--dry-run")...), 0,
+	wantExit(t, c.server.Run(upgradeArgs(t, "v1.34.31+k3s1", "--dry-run")...), 0, "wait for a snapshot",
 		"a drain of a would block: pod default/bare has no owner", "is held by the disruption budget precious")
 
 	before := c.a.Snapshot()
@@ -304,17 +304,19 @@ func (c *smallCluster) killedAnywhere(t *testing.T) {
 		{"verifying", kill},
 		{"took a turn", kill},
 		{"draining a", func(p *bed.Process) { p.Signal(syscall.SIGTERM) }},
-		{"going ahead", kill},
+		{"going live", kill},
+		{"write /etc/rancher", kill},
 		{"restarting", kill},
 		{"restarting", func(*bed.Process) { c.a.PowerCut(); c.a.PowerOn() }},
 		{"restarting", func(p *bed.Process) { time.Sleep(time.Second); p.Signal(syscall.SIGTERM) }},
 		{"uncordoning", kill},
 	} {
 		version := c.nextPatch()
-		process := c.a.Start("", upgradeArgs(t, version)...)
+		file := k3s.at(t, k3s.agentFile(t, c.server), version) + fmt.Sprintf("node-label: [patch=%d]\n", c.patch)
+		process := startApply(c.a, file)
 		process.WaitOutput(point.after)
 		point.interrupt(process)
-		first, second := process.Wait(), c.a.Run(upgradeArgs(t, version)...)
+		first, second := process.Wait(), applyFile(c.a, file)
 		t.Logf("interrupted after %q: %s\nthen: %s", point.after, first, second)
 		wantExit(t, second, 0)
 		c.wantNode(t, c.a, version, false)
