@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -19,7 +20,8 @@ import (
 )
 
 // LocalEtcd is where every server reaches etcd, also one that is no member.
-const LocalEtcd = "https://127.0.0.1:2379"
+// It listens on the loopback address of the cluster's first IP family.
+const LocalEtcd = "https://localhost:2379"
 
 const (
 	etcdTimeout  = 5 * time.Second
@@ -49,8 +51,24 @@ func ConnectEtcd(layout distro.Layout) (*Etcd, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read etcd's client certificate: %w", err)
 	}
-	direct := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, DisableKeepAlives: true}
+	direct := &http.Transport{TLSClientConfig: config, DialContext: dialEtcd, ForceAttemptHTTP2: true, DisableKeepAlives: true}
 	return &Etcd{&http.Client{Transport: direct, Timeout: etcdTimeout}}, nil
+}
+
+// dialEtcd tries both loopback addresses, whatever /etc/hosts says.
+func dialEtcd(ctx context.Context, network, address string) (net.Conn, error) {
+	var dialer net.Dialer
+	port, isLocal := strings.CutPrefix(address, "localhost:")
+	if !isLocal {
+		return dialer.DialContext(ctx, network, address)
+	}
+	conn, err := dialer.DialContext(ctx, network, "127.0.0.1:"+port)
+	if err != nil {
+		if conn, err := dialer.DialContext(ctx, network, "[::1]:"+port); err == nil {
+			return conn, nil
+		}
+	}
+	return conn, err
 }
 
 // Members lists the cluster as the member at url knows it.

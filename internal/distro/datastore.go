@@ -11,8 +11,9 @@ func (l Layout) Kubeconfig() string {
 // ProxyKubeconfig is kube-proxy's credential, which every node has, and which may list Nodes.
 func (l Layout) ProxyKubeconfig() string { return l.Data("agent/kubeproxy.kubeconfig") }
 
-// EtcdDir exists on a server that is a member of etcd.
-func (l Layout) EtcdDir() string { return l.Data("server/db/etcd") }
+// EtcdDir exists on a server that is a member of etcd. The directories above
+// it exist on any server.
+func (l Layout) EtcdDir() string { return l.Data("server/db/etcd/member/wal") }
 
 // SQLiteFile is the datastore of a K3s server that has no other.
 func (l Layout) SQLiteFile() string { return l.Data("server/db/state.db") }

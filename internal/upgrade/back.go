@@ -40,7 +40,7 @@ func (t *Transaction) waitNode(ctx context.Context, started time.Time) error {
 		switch {
 		case node.Reported.Before(started.Truncate(time.Second)):
 			return "has not reported since the restart"
-		case !node.Version.IsZero() && node.Version != wanted:
+		case !node.Version.IsZero() && !node.Runs(wanted):
 			return fmt.Sprintf("reports %s, not %s", node.Version, wanted)
 		case t.WasReady:
 			return node.Unready()

@@ -26,7 +26,7 @@ func (t *Transaction) SaveDatastore(ctx context.Context) error {
 	case t.setup.Settings.Has("datastore-endpoint"):
 		t.out.Warnf("the datastore is external, so rkeboot takes no snapshot of it")
 		return nil
-	case t.setup.Settings.Bool("disable-etcd"):
+	case t.usesOthersEtcd():
 		return nil // the members take theirs
 	default:
 		save = t.saveSQLite
@@ -60,6 +60,9 @@ var snapshotSaved = regexp.MustCompile(`Snapshot (\S+) saved`)
 // program would not look.
 func (t *Transaction) saveEtcd(ctx context.Context, name string) (string, error) {
 	args := []string{"etcd-snapshot", "save", "--name", name, "--data-dir", t.layout().DataDir}
+	if t.setup.Settings.Has("log") { // or the answer would go to that file
+		args = append(args, "--log=")
+	}
 	if port := cmp.Or(t.setup.Settings.String("supervisor-port"), t.setup.Settings.String("https-listen-port")); port != "" {
 		args = append(args, "--etcd-server", "https://127.0.0.1:"+port)
 	}
