@@ -105,7 +105,19 @@ func (r failureRig) refusals(t *testing.T) []fault {
 		return attempt{file: file, before: "hostname " + name, after: "hostname spare"}
 	}
 	cloudSetup := "printf '[Service]\\nExecStart=/bin/true\\n[Install]\\nWantedBy=NetworkManager.service\\n' >/lib/systemd/system/nm-cloud-setup.service; systemctl --no-reload -q "
+	// A run would first give some of these faults its grace, or wait for the server.
 	dryRun, check := []string{"apply", "--dry-run"}, []string{"check"}
+	const needsV2 = "v1.35.0+rke2r1"
+	bed.Release(t, needsV2)
+	onV1 := showing(strings.ReplaceAll(agent, rke2.version, needsV2))
+	allowed, how := onV1, replayed
+	allowed.file += "kubelet-arg: fail-cgroupv1=false\n"
+	if r.server.Exists("/sys/fs/cgroup/cgroup.controllers") {
+		onV1.mounts += "; echo memory 1 1 1 >/run/cgroups; mount --bind /run/cgroups /proc/cgroups"
+		allowed.mounts = onV1.mounts
+	} else {
+		onV1.mounts, allowed.mounts, how = "", "", produced
+	}
 
 	return []fault{
 		{1, "the API's port", produced, attempt{file: joining(r.server.IP + ":6443")}, nil, 3, []string{"join-tls:", "is the Kubernetes API", ":9345"}, "join-tls", attempt{file: agent}},
@@ -137,10 +149,11 @@ func (r failureRig) refusals(t *testing.T) []fault {
 			"node-ip", attempt{file: agent + "node-ip: 10.0.0.99\n", before: "ip addr add 10.0.0.99/24 dev eth0", after: "ip addr del 10.0.0.99/24 dev eth0"}},
 		{20, "images for another CPU", produced, stray("foreign.tar.zst"), nil, 3, []string{"image-archives:", "not linux/" + runtime.GOARCH}, "image-archives", stray("own.tar.zst")},
 		{21, "Cilium without its images", produced, defaultImagesOnly("cni: cilium\n"), nil, 3, []string{"image-sets:", "rke2-images-cilium"}, "image-sets", defaultImagesOnly("cni: canal\n")},
-		{22, "no default route", produced, attempt{file: agent, before: "ip route del default", after: "ip route add default via " + bed.HostIP}, check, 3, []string{"default-route:"},
+		{22, "no default route", produced, attempt{file: agent, before: "ip route del default", after: "ip route add default via " + bed.HostIP}, nil, 3, []string{"default-route:"},
 			"default-route", attempt{file: agent, before: "ip route replace default dev eth0", after: "ip route replace default via " + bed.HostIP}},
 		{23, "no memory controller", replayed, showing(agent, "/sys/fs/cgroup/cgroup.controllers", "cpuset cpu pids"), nil, 3,
 			[]string{"cgroup:", "lacks the controller memory"}, "cgroup", showing(agent, "/sys/fs/cgroup/cgroup.controllers", "cpuset cpu memory")},
+		{23, "cgroup v1 at 1.35", how, onV1, nil, 3, []string{"cgroup:", "cgroup v1, on which"}, "cgroup", allowed},
 		{24, "the kubelet's port", produced, listening(10250), nil, 3, []string{"ports:", "systemd (pid 1) listens on TCP 10250"}, "ports", listening(2379)},
 		{25, "a flavor without a disk", produced, dataDisk("size=3500m"), nil, 3, []string{"disk:", "3.4 GiB free", "needs 8.0 GiB"}, "disk", dataDisk("size=12g")},
 		{26, "noexec", produced, dataDisk("size=12g,noexec"), nil, 3, []string{"mounts:", "remount /mnt with exec"}, "mounts", dataDisk("size=12g,nosuid")},

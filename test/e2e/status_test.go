@@ -27,7 +27,8 @@ func TestJoinConfig(t *testing.T) {
 		if strings.Contains(forAgent, clusterToken) {
 			t.Errorf("an agent's file holds the server token:\n%s", forAgent)
 		}
-		wantExit(t, agent.Pipe(forAgent, "setpriv", "--reuid=65534", "--clear-groups", "rkeboot", "check", "--config", "-"), 0, "join-token        accepted")
+		wantExit(t, agent.Pipe(forAgent, "setpriv", "--reuid=65534", "--clear-groups", "rkeboot", "check", "--config", "-"), 0, "join-token", "accepted")
+		wantExit(t, agent.Pipe(strings.Replace(f.agentFile(t, server), clusterToken, agentToken, 1), "rkeboot", "check", "--config", "-"), 0, "it is for agents")
 		wantExit(t, agent.Pipe(f.agentFile(t, server), "rkeboot", "check", "--config", "-"), 3, "rejects the token")
 		wantExit(t, agent.Pipe(forAgent+"\nwait: {for: ready}", "rkeboot", "--config", "-"), 0, "agent is Ready")
 		wantExit(t, agent.Run("rkeboot", "join-config"), 2, "this node is an agent")
@@ -73,6 +74,7 @@ func TestLateServer(t *testing.T) {
 			t.Fatalf("want %q and no token in the archive:\n%s", text, archive)
 		}
 	}
+	wantExit(t, applyFile(wrong, file, "--dry-run"), 0, "warning: agent-token: this agent holds the server token")
 	wantExit(t, applyFile(wrong, "role: server\n"+file, "--dry-run"), 3, "has no etcd to join", "cluster-init")
 }
 
