@@ -133,7 +133,7 @@ func (s *Subject) sharesDisk(names ...string) bool {
 }
 
 func syncSpeed(_ context.Context, s *Subject) report.Finding {
-	if s.setting("datastore-endpoint") != "" || s.enabled("disable-etcd") {
+	if s.setting("datastore-endpoint") != "" || s.enabled("disable-etcd") && s.joins() {
 		return passf("the datastore is elsewhere")
 	}
 	took, err := s.Host.SyncTime(s.Layout().Data("server/db"))

@@ -110,6 +110,7 @@ func TestHost(t *testing.T) {
 		{"cidr", "a route inside", scene{network: withRoute("10.43.7.0/24", "eth0")}, fail, "service-cidr 10.43.0.0/16 takes in the route"},
 		{"cidr", "the name server", scene{files: tree{"/etc/resolv.conf": "nameserver 10.42.0.2"}}, fail, "name server"},
 		{"cidr", "a wider route", scene{network: withRoute("10.0.0.0/8", "eth0")}, warn, "hides part"},
+		{"cidr", "an IPv6 node", scene{network: withRoute("10.42.1.0/24", "eth0"), file: firstServer + "node-ip: 2001:db8::1"}, pass, "fd00:42::/56"},
 		{"cidr", "the plugin's own", scene{network: withRoute("10.42.1.0/24", "flannel.1")}, pass, ""},
 
 		{"ports", "an agent's API balancer", scene{file: someAgent, files: listening("0100007F:192B")}, fail, "TCP 6443"},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -54,29 +53,42 @@ func joinAPI(ctx context.Context, s *Subject) report.Finding {
 }
 
 func joinSettings(_ context.Context, s *Subject) report.Finding {
+	const fix = "start from `rkeboot join-config --role server` on a server"
 	d := s.Layout().Distro
-	own, theirs := s.After.Settings.WithDefaults(d), s.join.settings
-	if s.setting("cloud-provider-name")+s.setting("cloud-provider-config") != "" { // which RKE2 takes to imply it
-		own["disable-cloud-controller"] = []string{"true"}
-	}
-	serviceLB := s.enabled("enable-servicelb") || s.needs().ServiceLB && !slices.Contains(s.settings("disable"), "servicelb")
-	own[cluster.ServiceLBOff] = []string{strconv.FormatBool(!serviceLB)}
-
+	own, theirs := s.withDefaults(), s.join.settings
 	var differences []string
-	for _, name := range slices.Sorted(maps.Keys(theirs)) {
-		key, known := distro.KeyNamed(name)
-		if key.Form == distro.Bool {
-			own[name] = []string{strconv.FormatBool(own.Bool(name))}
+	for _, key := range distro.Keys {
+		if !key.Is(distro.MustMatch) || !key.Scope.Has(d, distro.Server) || !theirs.Has(key.Name) || s.overruled(key) {
+			continue
 		}
-		if compared := !known || key.Is(distro.MustMatch) && key.Scope.Has(d, distro.Server); compared && !config.Same(name, own, theirs) {
-			differences = append(differences, fmt.Sprintf("%s is %s here and %s there", name, strings.Join(own.List(name), ","), strings.Join(theirs.List(name), ",")))
+		if key.Form == distro.Bool {
+			own[key.Name] = []string{strconv.FormatBool(own.Bool(key.Name))}
+		}
+		if !config.Same(key.Name, own, theirs) {
+			differences = append(differences, fmt.Sprintf("%s is %s here and %s there",
+				key.Name, strings.Join(own.List(key.Name), ","), strings.Join(theirs.List(key.Name), ",")))
 		}
 	}
 	if len(differences) > 0 {
-		return failf("this server differs from the cluster: %s", strings.Join(differences, "; ")).
-			Fixf("start from `rkeboot join-config --role server` on a server")
+		return failf("this server differs from the cluster: %s", strings.Join(differences, "; ")).Fixf(fix)
+	}
+	// Upstream asks for a match here too, but lets the server join.
+	serviceLB := s.enabled("enable-servicelb") || s.needs().ServiceLB && !slices.Contains(s.settings("disable"), "servicelb")
+	if theirs.Has(cluster.ServiceLBOff) && theirs.Bool(cluster.ServiceLBOff) == serviceLB {
+		return warnf("this server and the cluster disagree on whether ServiceLB runs").Fixf(fix)
 	}
 	return passf("they agree")
+}
+
+// overruled reports whether upstream may set a key itself, whatever the file says.
+func (s *Subject) overruled(key distro.Key) bool {
+	switch key.Name {
+	case "secrets-encryption":
+		return key.Default(s.Layout().Distro) == "true"
+	case "disable-cloud-controller": // for which providers depends on the release
+		return s.setting("cloud-provider-name")+s.setting("cloud-provider-config") != ""
+	}
+	return false
 }
 
 func joinEtcd(ctx context.Context, s *Subject) report.Finding {

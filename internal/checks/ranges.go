@@ -15,8 +15,19 @@ import (
 // clusterLink matches the interfaces that a node itself puts into the cluster's ranges.
 var clusterLink = regexp.MustCompile(`^(cni0|flannel|cali|tunl|vxlan(-v6)?\.calico|wireguard\.cali|wg-v6\.cali|cilium_|lxc|kube-ipvs|nodelocaldns|kube-bridge)`)
 
+var ipv6Ranges = config.Settings{"cluster-cidr": {"fd00:42::/56"}, "service-cidr": {"fd00:43::/112"}}
+
+// withDefaults is the settings as a server takes them: its default ranges are of its address's family.
+func (s *Subject) withDefaults() config.Settings {
+	settings := s.After.Settings
+	if address, _ := s.nodeAddress(); strings.Contains(address, ":") {
+		settings = ipv6Ranges.Overlay(settings)
+	}
+	return settings.WithDefaults(s.Layout().Distro)
+}
+
 func ownRanges(_ context.Context, s *Subject) report.Finding {
-	return s.judgeRanges(s.After.Settings.WithDefaults(s.Layout().Distro), "choose another %s; it cannot change once the cluster exists")
+	return s.judgeRanges(s.withDefaults(), "choose another %s; it cannot change once the cluster exists")
 }
 
 func clusterRanges(_ context.Context, s *Subject) report.Finding {

@@ -86,7 +86,7 @@ func (d *Diagnosis) observe(source, text string, now time.Time) *report.Failure 
 		d.quoted[source] = append(d.quoted[source][max(0, len(d.quoted[source])-keptLines+1):], text)
 	}
 
-	final := false
+	var final bool
 	switch {
 	case rule == nil:
 		c.repeated, d.fatalSeen[l.shape()] = d.fatalSeen[l.shape()], true

@@ -27,6 +27,7 @@ func klog(level, message string) string {
 
 // permanent maps a line to a part of its cause.
 var permanent = map[string]string{
+	own("error", "failed to get CA certs: Unauthorized"):                                                                                      "is a Kubernetes API",
 	own("error", "failed to get CA certs: https://127.0.0.1:6444/cacerts: 401 Unauthorized"):                                                  "10.0.0.1:9345 is a Kubernetes API",
 	own("info", "Waiting to retrieve agent configuration; server is not ready: failed to retrieve configuration from server: not authorized"): "10.0.0.1:9345 rejects the token",
 	own("info", "server is not ready: https://127.0.0.1:6444/v1-rke2/config: 401 Unauthorized"):                                               "https://10.0.0.1:9345/v1-rke2/config",
@@ -80,6 +81,11 @@ var harmless = []string{
 	"rke2-agent.service: Found left-over process 812 (containerd-shim) in control group while starting unit. Ignoring.",
 	"modprobe: FATAL: Module overlay not found in directory /lib/modules/6.1",
 
+	own("info", "Managed etcd disabled on this node"),
+	own("info", "Shutdown request received"),
+	own("error", "Failed to process config: failed to process a.yaml: yaml: line 3: did not find expected key"),
+	own("warning", "Unable to reconcile with remote datastore: https://10.0.0.1:9345/v1-rke2/server-bootstrap: 401 Unauthorized"),
+	own("error", "Failed to connect to proxy: x509: certificate is valid for 10.0.0.1, not 10.0.0.2"),
 	own("error", "Sending HTTP 401 response to 10.0.0.9:4000: not authorized"),
 	klog("W", `failed calling webhook: x509: certificate is valid for hook.svc, not other.svc`),
 	klog("E", `"Unable to authenticate the request" err="x509: certificate has expired or is not yet valid"`),
@@ -92,6 +98,8 @@ var harmless = []string{
 	own("fatal", "preparing server: failed to get CA certs: Get \"https://10.0.0.1:9345/cacerts\": EOF"),
 	own("fatal", "preparing server: CA cert validation failed: read: connection reset by peer"),
 	own("fatal", "leaderelection lost for rke2"),
+	own("error", `Shutdown request received: "failed to wait for API server to become ready: timed out"`),
+	own("fatal", "error syncing: context canceled"),
 }
 
 func TestPermanentLinesEndTheWaitAtOnce(t *testing.T) {
@@ -126,6 +134,7 @@ func TestBriefFaultsBecomePermanent(t *testing.T) {
 		own("fatal", "etcd cluster join failed: context deadline exceeded"),
 		own("error", "CA cert validation failed: x509: certificate has expired or is not yet valid"),
 		own("fatal", "failed to get runtime image rancher/rke2-runtime: no such host"),
+		own("info", "Retrying etcd cluster join: MemberAdd request timed out"),
 		own("error", "Kubelet exited: exit status 1"),
 	} {
 		d, now := agentDiagnosis(io.Discard), time.Now()
@@ -136,7 +145,7 @@ func TestBriefFaultsBecomePermanent(t *testing.T) {
 }
 
 func TestUnknownFatalLineCountsWhenItRepeats(t *testing.T) {
-	for _, format := range []string{own("fatal", "port %d is cursed"), "panic: index %d out of range", klog("F", "lost %d"), `{"level":"panic","msg":"tocommit(%d) is out of range"}`} {
+	for _, format := range []string{own("fatal", "port %d is cursed"), own("error", `Shutdown request received: "containerd exited: %d"`), "panic: index %d out of range", klog("F", "lost %d"), `{"level":"panic","msg":"tocommit(%d) is out of range"}`} {
 		d := agentDiagnosis(io.Discard)
 		if d.observe(journal, fmt.Sprintf(format, 17), time.Now()) != nil || d.observe(journal, own("fatal", "something else"), time.Now()) != nil || d.Excused() {
 			t.Errorf("%s: once is enough, or excuses an exit", format)
@@ -149,12 +158,12 @@ func TestUnknownFatalLineCountsWhenItRepeats(t *testing.T) {
 
 func TestSuspectIsTheFaultUntilProgressOutdatesIt(t *testing.T) {
 	d := agentDiagnosis(io.Discard)
-	d.observe(journal, own("error", "failed to get CA certs: EOF"), time.Now())
+	_ = d.observe(journal, own("error", "failed to get CA certs: EOF"), time.Now())
 	for i := range outdatedAfter {
 		if cause := d.Suspect().Cause; !strings.Contains(cause, "does not answer") {
 			t.Fatalf("after %d lines of progress: %s", i, cause)
 		}
-		d.observe(journal, own("info", "Waiting for containerd startup"), time.Now())
+		_ = d.observe(journal, own("info", "Waiting for containerd startup"), time.Now())
 	}
 	if cause := d.Suspect().Cause; !strings.Contains(cause, "containerd has not come up") {
 		t.Error(cause)
@@ -198,7 +207,7 @@ func FuzzLine(f *testing.F) {
 			}
 		}
 		d := agentDiagnosis(io.Discard)
-		d.observe(journal, text, now)
+		_ = d.observe(journal, text, now)
 		if failure := d.observe(journal, text, now); failure != nil && (failure.Code != report.NotUp || failure.Fix == "") {
 			t.Errorf("%q gives %+v", text, failure)
 		}

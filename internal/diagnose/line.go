@@ -11,6 +11,9 @@ import (
 // longestLine bounds what is kept of one line. A cause stands at its start.
 const longestLine = 4096
 
+// shutdown begins the last words of newer releases, which then exit with status 0.
+const shutdown = "Shutdown request received: "
+
 // line is one log line without its logger's decoration.
 type line struct {
 	message string
@@ -32,7 +35,12 @@ func parse(text string, now time.Time) line {
 	text = strings.TrimSpace(text[:min(len(text), longestLine)])
 	if match := logrusForm.FindStringSubmatch(text); match != nil {
 		stamp, _ := time.Parse(time.RFC3339Nano, match[1])
-		return line{message: unquote(text[len(match[0]):]), fatal: isFatal(match[2]), time: stamp}
+		message := unquote(text[len(match[0]):])
+		if cause, dying := strings.CutPrefix(message, shutdown); dying && match[2] == "error" {
+			return line{message: unquote(cause), fatal: true, time: stamp}
+		}
+		// A cancelled context is the echo of a shutdown, not its cause.
+		return line{message: message, fatal: isFatal(match[2]) && !strings.HasSuffix(message, "context canceled"), time: stamp}
 	}
 	if match := klogForm.FindStringSubmatch(text); match != nil {
 		l := line{message: text[len(match[0]):], component: true}

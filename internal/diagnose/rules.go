@@ -51,14 +51,17 @@ var Rules = []Rule{
 		"Sending HTTP", "Failed to authenticate request from", "remote error: tls: bad certificate",
 		"Failed to get unit file state for nm-cloud-setup", "not running in CIS mode", "has been deprecated",
 		"is not trusted by the host CA bundle", "invalid capacity 0 on image filesystem", "Found left-over process",
+		"Unable to reconcile with remote datastore", "Skipping cluster configuration validation",
 	}},
+	{Weight: Notice, Any: []string{"Failed to process config", "Failed to decode manifest"},
+		Cause: "a manifest is not applied", Fix: "mend it in DATADIR/server/manifests"},
 
 	// Joining.
-	{Weight: Permanent, Any: []string{"failed to get CA certs*401 Unauthorized"},
+	{Weight: Permanent, Any: []string{"failed to get CA certs*Unauthorized"},
 		Cause: "SERVER is a Kubernetes API, not a supervisor", Fix: "RKE2 nodes join on port 9345"},
 	{Weight: Permanent, Any: []string{"token CA hash does not match"},
 		Cause: "the token's CA hash does not match the CA of SERVER", Fix: tokenFix},
-	{Weight: Permanent, Any: []string{"server-bootstrap: 401 Unauthorized", "server-bootstrap: 400 Bad Request", "etcd disabled"}, Own: true,
+	{Weight: Permanent, Any: []string{"server-bootstrap: 401 Unauthorized", "server-bootstrap: 400 Bad Request", "failed to bootstrap cluster data*etcd disabled"}, Own: true,
 		Cause: "SERVER rejects the token, or has no etcd to join", Fix: "use the server token, and give a first K3s server `cluster-init: true`"},
 	{Weight: Permanent, Own: true, Any: []string{
 		"failed to retrieve configuration from server*not authorized", "/v1-*/config: 401 Unauthorized", "failed to bootstrap cluster data*not authorized",
@@ -69,7 +72,7 @@ var Rules = []Rule{
 		Cause: "the cluster has another node of this name", Fix: "set a node-name of its own, or if this host replaces that node, run `kubectl delete node NAME`"},
 	{Weight: Brief, Any: []string{"certificate has expired or is not yet valid"}, Own: true,
 		Cause: "a certificate is not valid by this host's clock", Fix: "have every node take its time from NTP"},
-	{Weight: Permanent, Any: []string{"CA cert validation failed*x509:", "x509: certificate is valid for"}, Own: true,
+	{Weight: Permanent, Any: []string{"CA cert validation failed*x509:", "failed to bootstrap cluster data*x509: certificate is valid for"}, Own: true,
 		Cause: "the certificate of SERVER does not verify", Fix: "have the balancer pass TCP through, and add its address to tls-san on every server"},
 	{Weight: Permanent, Any: []string{"failed to do connect handshake", "could not connect: Forbidden"}, Own: true,
 		Cause: "cluster traffic goes to a proxy, which refuses it", Fix: "add the nodes' networks to proxy.no-proxy"},
@@ -77,7 +80,7 @@ var Rules = []Rule{
 		Cause: "a setting differs from the cluster's", Fix: "start from `rkeboot join-config --role server` on a server"},
 	{Weight: Transient, Any: []string{"too many learner members in cluster", "etcdserver: unhealthy cluster"},
 		Cause: "etcd admits no new member", Fix: "servers join one at a time; delete the Node of any server that is gone"},
-	{Weight: Brief, Any: []string{"etcd cluster join failed*context deadline exceeded"},
+	{Weight: Brief, Any: []string{"etcd cluster join failed*context deadline exceeded", "Retrying etcd cluster join*timed out"},
 		Cause: "the cluster's etcd does not answer", Fix: "open TCP 2379 and 2380 between the servers, in the firewall or security group"},
 	{Weight: Transient, Any: []string{"failed to get CA certs", "CA cert validation failed", "Failed to validate connection to cluster"},
 		Cause: "SERVER does not answer", Fix: "check that the server is up, and that the firewall or security group admits its port"},
@@ -137,9 +140,12 @@ var Rules = []Rule{
 	{Weight: Permanent, Any: []string{"newer than datastore"},
 		Cause: "certificates in DATADIR are newer than the cluster's", Fix: "move the files that the log names out of the way"},
 
-	// A symptom, whose cause a line above may have named.
+	// Symptoms, whose cause a line above may have named.
 	{Weight: Brief, Any: []string{"Kubelet exited"},
 		Cause: "the kubelet keeps exiting", Fix: "see DATADIR/agent/logs/kubelet.log"},
+
+	{Weight: Transient, Any: []string{"failed to wait for API server to become ready", "failed to update manifests"},
+		Cause: "the control plane did not come up in time", Fix: "see its log in the journal or under /var/log/pods"},
 
 	// A healthy start.
 	{Weight: Progress, Any: []string{"Waiting for containerd startup", "Waiting for cri connection"},

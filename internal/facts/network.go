@@ -130,8 +130,8 @@ func (h *Host) Listeners() (listeners []Listener, err error) {
 	if err != nil {
 		return nil, err
 	}
-	v4, err := proc.NetTCP()
-	v6, _ := proc.NetTCP6() // absent where IPv6 is off
+	v4, err := proc.NetTCP() //nolint:staticcheck // its successor needs a module that trimmed kernels lack
+	v6, _ := proc.NetTCP6()  //nolint:staticcheck // likewise; absent where IPv6 is off
 	for _, socket := range slices.Concat(v4, v6) {
 		if listening := uint64(10); socket.St == listening {
 			listeners = append(listeners, Listener{socket.LocalAddr, int(socket.LocalPort), socket.Inode})

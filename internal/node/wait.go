@@ -84,7 +84,7 @@ func (r *run) waitActive(ctx context.Context, w *watcher) error {
 }
 
 func keepsExiting(unit svc.Unit) *report.Failure {
-	return report.Failf(report.NotUp, "%s keeps exiting (%s)", unit.Name, unit.Result).Fixf("the unit keeps trying: mend what the journal names")
+	return report.Failf(report.NotUp, "%s keeps exiting", unit.Name).Fixf("the unit keeps trying: mend what the journal names")
 }
 
 func notStarted(unit svc.Unit) *report.Failure {

@@ -190,7 +190,7 @@ func (r failureRig) nodeRefusals(t *testing.T) []fault {
 // hangs show only once the unit runs. The faults in one list follow each other on one machine.
 func (r failureRig) hangs() [][]fault {
 	const brief = "wait: {timeout: 4s}\n"
-	race := []string{wire.Line("fatal", "etcd cluster join failed: etcdserver: too many learner members in cluster")}
+	race := []string{wire.Line("error", `Shutdown request received: "etcd cluster join failed: etcdserver: too many learner members in cluster"`)}
 	return [][]fault{{
 		{kind: 2, name: "the server never comes", how: produced, attempt: attempt{file: "server: https://" + bed.HostIP + ":9345\n" + r.keys + brief},
 			exit: 5, cause: []string{"is not active after 4s: join-tcp: cannot connect to " + bed.HostIP + ":9345", "security group admits TCP 9345"}},
@@ -202,7 +202,7 @@ func (r failureRig) hangs() [][]fault {
 		{kind: 11, name: "etcd stays busy", how: replayed, attempt: attempt{file: r.founder + brief, script: wire.Script{Journal: race, Then: wire.Hang}},
 			exit: 5, cause: []string{"is not active after 4s: etcd admits no new member"}},
 		{kind: 11, name: "two lost races", how: replayed, cause: []string{"server is active"},
-			attempt: attempt{file: r.founder + "cni: none\n", before: quickRestarts(rke2.serverUnit), script: wire.Script{Starts: 3, Journal: race, Then: wire.Crash}}},
+			attempt: attempt{file: r.founder + "cni: none\n", before: quickRestarts(rke2.serverUnit), script: wire.Script{Starts: 3, Journal: race, Then: wire.Quit}}},
 		{kind: 19, name: "no network plugin", how: produced, attempt: attempt{file: r.founder + "cni: none\nnode-label: a=b\nwait: {for: ready, timeout: 6s}\n"},
 			exit: 5, cause: []string{"warning: never-ready:", "is not Ready: container runtime", "after 6s"}},
 	}}
