@@ -77,7 +77,7 @@ func (n *node) describeNode() error {
 	if n.role == "server" {
 		labels[controlPlaneLabel] = "true"
 	}
-	if member := text(n.data("server/db/etcd/name")); member != "" {
+	if member := text(n.data("server/db/etcd/name")); exists(n.data(etcdLog)) {
 		labels[etcdLabel] = "true"
 		annotations["etcd."+n.program+".cattle.io/node-name"] = member
 		annotations["etcd."+n.program+".cattle.io/node-address"] = n.ip

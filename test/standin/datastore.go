@@ -11,7 +11,10 @@ import (
 	"time"
 )
 
-// etcdName returns this server's member name. Having one marks the server as joined.
+// etcdLog is the directory that marks a member of etcd.
+const etcdLog = "server/db/etcd/member/wal"
+
+// etcdName returns this server's member name. As upstream, one on another datastore has a name too.
 func (s *server) etcdName() string {
 	path := s.data("server/db/etcd/name")
 	if !exists(path) {
@@ -46,6 +49,7 @@ func (m member) nodeName() string { return m.Name[:max(strings.LastIndex(m.Name,
 // openSQLite gives K3s its database, open and with this start's row still in the write-ahead log,
 // so that a copy of state.db alone is as incomplete as it would be upstream. The API does not use it.
 func (s *server) openSQLite() {
+	s.etcdName()
 	if s.config.get("datastore-endpoint") != "" {
 		return
 	}

@@ -34,6 +34,7 @@ func (p *miniPlane) start() http.Handler {
 			p.requireEtcdPorts()
 		}
 		p.etcdName()
+		write(p.data(etcdLog+"/0.wal"), nil, 0o600)
 		occupy(listen(":2379"))
 		occupy(listen(":2380"))
 		serve(listen("127.0.0.1:2381"), nil, constant([]byte(`{"health":"true","reason":""}`)))

@@ -98,7 +98,7 @@ func (s *server) pair(name string) keyPair { return keyPair(s.data("server/tls/"
 // usesEtcd is false for K3s on SQLite or on an external datastore.
 func (s *server) usesEtcd() bool {
 	return s.config.get("datastore-endpoint") == "" &&
-		(s.cluster.ClusterInit || s.cluster.JoinURL != "" || exists(s.data("server/db/etcd")))
+		(s.cluster.ClusterInit || s.cluster.JoinURL != "" || exists(s.data(etcdLog)))
 }
 
 // authorities are the CAs that all servers share. So is service.key.
@@ -119,7 +119,7 @@ func (s *server) bootstrap() {
 	if kept != "" && must(parseToken(kept)).password != given.password {
 		fatalf("starting kubernetes: preparing server: bootstrap data already found and encrypted with different token")
 	}
-	if s.cluster.JoinURL != "" && !exists(s.data("server/db/etcd/name")) {
+	if s.cluster.JoinURL != "" && !exists(s.data(etcdLog)) {
 		if err := s.fetchBootstrap(value); err != nil {
 			fatalf("starting kubernetes: preparing server: failed to bootstrap cluster data: %v", err)
 		}
