@@ -87,12 +87,16 @@ func (s *Subject) registryNode() registry.Node {
 		env, lower := s.After.Env, strings.ToLower(name)
 		return cmp.Or(env["CONTAINERD_"+name], env["CONTAINERD_"+lower], env[name], env[lower])
 	}
+	systemRegistry := cmp.Or(s.clusterSetting("system-default-registry"), s.setting("system-default-registry"))
+	if systemRegistry == "" && s.enabled("prime") {
+		systemRegistry = distro.PrimeRegistry
+	}
 	embedded, _ := artifact.Embedded() // a broken payload has ended the run by now
 	return registry.Node{
 		Registries:        s.After.Registries,
 		NoDefaultEndpoint: s.enabled("disable-default-registry-endpoint"),
 		Private:           len(s.File.Artifact.Source) > 0 || embedded != nil,
-		SystemRegistry:    cmp.Or(s.clusterSetting("system-default-registry"), s.setting("system-default-registry")),
+		SystemRegistry:    systemRegistry,
 		Proxy:             httpproxy.Config{HTTPProxy: variable("HTTP_PROXY"), HTTPSProxy: variable("HTTPS_PROXY"), NoProxy: variable("NO_PROXY")},
 		ReadFile:          func(name string) []byte { return s.After.Files.Read(name).Data },
 	}

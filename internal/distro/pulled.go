@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// PrimeRegistry is system-default-registry under RKE2's `prime`.
+const PrimeRegistry = "registry.rancher.com"
+
 // essentialImage is an image that a node runs unless its settings say otherwise.
 // A release's lists also hold many that only some option brings into use.
 type essentialImage struct {

@@ -38,8 +38,11 @@ func endpointsFor(registries *config.Registries, host string, noDefault bool) []
 	origin, ok := newEndpoint(registries, host)
 	origin.origin = true
 	listed := len(endpoints) > 0 && endpoints[len(endpoints)-1].base == origin.base
-	// Upstream keeps the default of a registry that has settings of its own.
 	_, configured := registries.Configs[host]
+	if _, named := registries.Mirrors[host]; !named { // "*" never reaches a mirror's endpoint
+		origin.config = cmp.Or(origin.config, registries.Configs["*"])
+	}
+	// Upstream keeps the default of a registry that has settings of its own.
 	if ok && !listed && (!noDefault || !mirrored || configured) {
 		endpoints = append(endpoints, origin)
 	}
@@ -60,9 +63,9 @@ func newEndpoint(registries *config.Registries, address string) (endpoint, bool)
 			u.Scheme = "http"
 		}
 	}
-	keys := []string{u.Host, "*"}
+	keys := []string{u.Host}
 	if u.Host == dockerHub || u.Host == dockerHubAddress {
-		u.Host, keys = dockerHubAddress, []string{dockerHubAddress, dockerHub, "*"}
+		u.Host, keys = dockerHubAddress, []string{dockerHubAddress, dockerHub}
 	}
 	// Any other path replaces /v2, rather than standing before it.
 	e := endpoint{base: url.URL{Scheme: u.Scheme, Host: u.Host, Path: cmp.Or(strings.TrimSuffix(u.Path, "/"), "/v2")}}

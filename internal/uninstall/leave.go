@@ -81,7 +81,7 @@ func nodeName(node facts.Install, hostname string) string {
 func (d *departure) isServer() bool { return d.node.HasServed() }
 
 func (d *departure) isMember() bool {
-	return host.Live.Exists(d.node.Layout.Data("server/db/etcd")) && !d.node.Settings.Bool("disable-etcd")
+	return host.Live.Exists(d.node.Layout.EtcdDir()) && !d.node.Settings.Bool("disable-etcd")
 }
 
 // depart leaves the node's cordon and turn as they were if it fails.

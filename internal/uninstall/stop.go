@@ -148,3 +148,15 @@ func unmountAll(dir string) error {
 		}
 	}
 }
+
+// planStaticPods keeps the next start from running the old control plane's
+// pods before it has written the new ones. The user's own manifests stay.
+func (r *run) planStaticPods() {
+	for _, s := range r.sites {
+		if !s.layout.Distro.Tarball { // there, files of these names can only be the user's
+			continue
+		}
+		r.planDeletion(host.Live.List(s.layout.Data("agent/pod-manifests"),
+			"etcd.yaml", "kube-apiserver.yaml", "kube-controller-manager.yaml", "cloud-controller-manager.yaml", "kube-scheduler.yaml", "kube-proxy.yaml"), nil)
+	}
+}

@@ -127,7 +127,9 @@ func (r *run) plan(ctx context.Context) (err error) {
 		return err
 	}
 	r.planKernel(ctx)
-	if !r.StopOnly {
+	if r.StopOnly {
+		r.planStaticPods()
+	} else {
 		r.planFiles()
 	}
 	return nil
