@@ -73,4 +73,5 @@ jobs:
           done
       - name: Load the modules that a container cannot
         run: sudo modprobe -a overlay br_netfilter nf_conntrack iptable_nat iptable_filter vxlan
-      - run: make test-e2e
+      - name: Run the tests that need none of the stand-in's scripted faults
+        run: make test-e2e RUN='Boot|Download|FlippedByte|Rerun|ConfigurationReaches|JoinConfig|LateServer|InstallAndPackage'

@@ -14,6 +14,7 @@ systemctl stop systemd-random-seed.service # or it saves a seed at shutdown
 cloud-init clean --logs --seed
 rm -f /etc/ssh/ssh_host_* /root/.ssh/authorized_keys "$(getent passwd "$SUDO_USER" | cut -d: -f6)/.ssh/authorized_keys" \
 	/var/lib/systemd/random-seed /var/lib/systemd/credential.secret /var/lib/NetworkManager/secret_key /var/lib/dhcp/*.leases
+journalctl --relinquish-var || true # older than systemd 243
 rm -rf /var/log/journal/*
 
 # As `cloud-init clean --machine-id`, which older releases lack.

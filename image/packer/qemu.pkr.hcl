@@ -30,6 +30,12 @@ variable "accelerator" {
   default     = "kvm"
 }
 
+variable "cpu" {
+  type        = string
+  description = "QEMU's CPU model. Its own default is faster under tcg, but too old for RHEL 9."
+  default     = "max"
+}
+
 variable "offline" {
   type        = bool
   description = "Cut the build's VM off from every network."
@@ -55,7 +61,7 @@ source "qemu" "node" {
   cd_files = ["${path.root}/seed/user-data", "${path.root}/seed/meta-data", "${var.ssh_key}.pub"]
 
   qemuargs = [
-    ["-cpu", "max"], # RHEL 9 and its kin need more than QEMU's default
+    ["-cpu", var.cpu],
     ["-netdev", "user,id=user.0,restrict=${var.offline ? "on" : "off"},hostfwd=tcp:127.0.0.1:{{ .SSHHostPort }}-:22"],
     ["-serial", "file:${var.output_directory}/console.log"],
   ]
