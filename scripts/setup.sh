@@ -5,6 +5,7 @@
 #   registry     the docker-registry program from apt, without its service
 #   kubernetes   kube-apiserver, kube-controller-manager, etcd and etcdctl
 #   linter       golangci-lint
+#   bench        the tools that the benchmark compares with, from apt
 #
 # Programs already on PATH are used. Others go to $tools/bin, from conda-forge
 # if micromamba is installed and else from their makers' releases.
@@ -108,9 +109,13 @@ linter() {
 	keep "$download/golangci-lint"
 }
 
+bench() {
+	from_apt curl openssl xz-utils zstd
+}
+
 for part; do
 	case $part in
-	containers | registry | kubernetes | linter) "$part" ;;
+	containers | registry | kubernetes | linter | bench) "$part" ;;
 	*) echo "$0: no such part: $part" >&2 && exit 2 ;;
 	esac
 done

@@ -163,6 +163,11 @@ func (b *bundler) gather(ctx context.Context) (manifest, error) {
 func (b *bundler) addLists(ctx context.Context) error {
 	for _, set := range b.uncovered(b.configuredSets(), b.Work.sets()) {
 		list, err := b.from.asset(ctx, b.Layout.Distro.ImageList(set, b.Arch), List)
+		if errors.Is(err, errNotHeld) { // K3s's sums leave its list out
+			if text, unread := readText(ctx, b.from, list.Name); unread == nil && !isWebPage(text) {
+				list.SHA256, err = host.Digest(text), nil
+			}
+		}
 		if err == nil {
 			b.Work.Install = append(b.Work.Install, list)
 		} else if !errors.Is(err, errNotHeld) {

@@ -142,3 +142,24 @@ func TestFailedBundleLeavesNothing(t *testing.T) {
 		}
 	}
 }
+
+// Users hold bundles with a manifest like this one, so never edit it.
+func TestManifestOfFormat1OpensWhole(t *testing.T) {
+	stored := read(t, "testdata/format1", manifestName)
+	m, err := parseManifest(stored)
+	must(t, err)
+	if again, err := m.encode(); err != nil || !bytes.Equal(again, stored) {
+		t.Errorf("it became %s, %v", again, err)
+	}
+}
+
+func TestK3sBundleWithoutImagesListsThem(t *testing.T) {
+	outside := newMachine(t, distro.K3s, packed(t, someK3s, arch))
+	outside.File.Distro, outside.File.Artifact.Images = distro.K3s, []string{}
+	bundle, err := outside.bundle(BundleOptions{To: "/b.tar"})
+	must(t, err)
+	m := newMachine(t, distro.K3s, bundle.Path)
+	if list, err := m.install().ImageList(t.Context(), m.out()); err != nil || len(list) == 0 {
+		t.Errorf("the list is %q, %v", list, err)
+	}
+}

@@ -31,6 +31,19 @@ func (r *Release) fileExtras() ([]Asset, error) {
 	return extras, nil
 }
 
+// refuseOldExtras keeps an archive that stood in for one of the installed
+// release's from doing so for the next, whose images it lacks.
+func (r *Release) refuseOldExtras() error {
+	for _, extra := range r.extras {
+		installed := slices.ContainsFunc(r.Receipt.Assets, func(i Installed) bool { return i.sameBytes(extra) })
+		if installed && extra.Set != "" && r.Version != r.Receipt.Version {
+			return unverified("artifact.extra-images: %s holds the images of %s, not of %s", extra.Name, r.Receipt.Version, r.Version).
+				Fixf("name the new release's archive there, or take it out")
+		}
+	}
+	return nil
+}
+
 func (r *Release) isExtra(c *catalog, name string) bool {
 	return slices.ContainsFunc(slices.Concat(r.extras, c.extras), func(extra Asset) bool { return extra.Name == name })
 }

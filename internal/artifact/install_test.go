@@ -314,3 +314,28 @@ func TestExtraImages(t *testing.T) {
 	m.install()
 	m.wantImages("app.tar")
 }
+
+func TestARepackedArchiveDoesNotOutliveItsRelease(t *testing.T) {
+	name, data := filepath.Join(t.TempDir(), "rke2-images-cilium.linux-"+arch+".tar"), imageArchive(t, ".tar", arch, "cilium:1")
+	write(t, data, name)
+	m := newMachine(t, distro.RKE2, sourceDir(t, oldRKE2))
+	m.File.Artifact.ExtraImages = []config.ExtraImage{{Source: name, SHA256: host.Digest(data)}}
+	m.install()
+	m.File.Artifact.Source = []string{sourceDir(t, newRKE2)}
+	m.refuse("holds the images of " + oldRKE2)
+	m.File.Artifact.ExtraImages = nil
+	m.install()
+	m.wantImages()
+}
+
+func TestAHeldVersionStaysPinned(t *testing.T) {
+	dir := sourceDir(t, oldRKE2)
+	m := newMachine(t, distro.RKE2, dir)
+	m.File.Artifact.SHA256 = host.Digest(read(t, dir, distro.SumsAsset(arch)))
+	m.Hold = m.install().Version
+
+	flip(t, m.Root.Path(m.Layout.Program()))
+	write(t, nil, dir, "another-file")
+	resum(t, dir)
+	m.refuse("does not match artifact.sha256")
+}

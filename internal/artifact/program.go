@@ -87,7 +87,10 @@ func (r *Release) unpack(ctx context.Context, out *report.Output, c *catalog, fi
 	u := &unpacked{digest: asset.SHA256}
 	if r.Layout.Distro.Tarball {
 		err = s.feed(ctx, func(tarball io.Reader) error { return u.extract(ctx, tarball, r.Layout.Distro, file) })
+	} else if s.Size > maxProgramSize {
+		err = s.unusable(tooLarge(maxProgramSize))
 	} else {
+		s.rest = limited(s.rest, maxProgramSize)
 		err = s.copyTo(ctx, writeBehind(file))
 	}
 	if err != nil {

@@ -112,12 +112,15 @@ func (r *Release) Close() {
 
 func (r *Release) programAsset() string { return r.Layout.Distro.ProgramAsset(r.Arch) }
 
-// pin is the file's, unless that is of a version which is being held off.
+// pin is the file's. Where that may be of a version which is being held off,
+// the digest that vouched for the installed one takes its place.
 func (r *Release) pin() string {
-	if !r.Hold.IsZero() && r.Hold == r.Installed && r.Hold != r.File.Version {
-		return ""
+	pin := strings.ToLower(r.File.Artifact.SHA256)
+	held := !r.Hold.IsZero() && r.Hold == r.Installed && r.Hold != r.File.Version
+	if held && pin != "" && r.receiptIsCurrent() && !r.Receipt.pinnedBy(pin) {
+		return cmp.Or(r.Receipt.Manifest, r.Receipt.Sums, pin)
 	}
-	return strings.ToLower(r.File.Artifact.SHA256)
+	return pin
 }
 
 func (r *Release) installs() bool { return r.Purpose == Boot || r.Purpose == Bake }

@@ -41,11 +41,11 @@ func (r *Release) survey() {
 	}
 	for _, installed := range r.Receipt.Assets {
 		switch current := r.inPlace() && r.receiptIsCurrent(); {
-		case installed.Kind == Extra, installed.Kind == Images && current:
+		case installed.Kind == Extra && installed.Set == "", installed.Kind != Program && current:
 			r.surveyArchive(installed)
 		case current:
 			r.surveyProgram(installed)
-		case installed.Kind == Images:
+		case installed.Kind != Program:
 			r.surveyStale(installed)
 		}
 	}

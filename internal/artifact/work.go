@@ -32,6 +32,9 @@ func (w Work) sets() (sets []string) {
 }
 
 func (r *Release) plan(ctx context.Context, out *report.Output) error {
+	if err := r.refuseOldExtras(); err != nil {
+		return err
+	}
 	r.survey()
 	for _, asset := range r.found.altered {
 		out.Warnf("what was installed from %s has changed since it was verified, and needs installing again", asset.Name)

@@ -3,10 +3,10 @@
 package checks
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/rkeboot/rkeboot/internal/facts"
 	"github.com/rkeboot/rkeboot/internal/plan"
@@ -44,7 +44,7 @@ type Mode int
 // The modes.
 const (
 	Checking Mode = iota // everything must be ready now
-	Applying             // the host gets a moment to settle, and the cluster may come later
+	Applying             // the cluster may come later
 	watching             // the unit has been started
 )
 
@@ -53,9 +53,6 @@ const (
 	settling report.Status = "settling" // this host is still booting
 	awaited  report.Status = "awaited"  // another machine is not up yet
 )
-
-// Grace is how long `apply` waits for a booting host's route, address, mounts and clock.
-const Grace = 10 * time.Second
 
 // IDs lists what preflight.skip takes.
 func IDs() []string {
@@ -66,14 +63,11 @@ func IDs() []string {
 	return ids
 }
 
-// Run makes one stage's checks, all at once, and returns them in the table's order.
-func Run(ctx context.Context, stage Stage, mode Mode, p *plan.Plan, units *svc.Manager) report.Findings {
-	inStage := func(c Check) bool { return c.Stage == stage }
-	findings := newSubject(ctx, mode, p, units).judge(ctx, inStage)
-	for end := time.Now().Add(Grace); mode == Applying && onlySettling(findings) && time.Now().Before(end) && ctx.Err() == nil; {
-		time.Sleep(Grace / 40)
-		findings = newSubject(ctx, mode, p, units).judge(ctx, inStage)
-	}
+// Run makes one stage's checks, all at once, and returns them in the table's
+// order. booting says that all failures among them may yet pass by themselves.
+func Run(ctx context.Context, stage Stage, mode Mode, p *plan.Plan, units *svc.Manager) (findings report.Findings, booting bool) {
+	findings = newSubject(ctx, mode, p, units).judge(ctx, func(c Check) bool { return c.Stage == stage })
+	booting = len(findings.With(settling)) > 0 && len(findings.With(report.Fail)) == 0
 	for i, finding := range findings {
 		switch {
 		case finding.Status == awaited && mode == Applying:
@@ -82,11 +76,12 @@ func Run(ctx context.Context, stage Stage, mode Mode, p *plan.Plan, units *svc.M
 			findings[i].Status = report.Fail
 		}
 	}
-	return findings
+	return findings, booting
 }
 
-func onlySettling(findings report.Findings) bool {
-	return len(findings.With(settling)) > 0 && len(findings.With(report.Fail)) == 0
+// One makes a single check as `check` would. The zero Finding means that it does not apply.
+func One(ctx context.Context, id string, p *plan.Plan) report.Finding {
+	return cmp.Or(newSubject(ctx, Checking, p, nil).judge(ctx, func(c Check) bool { return c.ID == id })...)
 }
 
 // Join tries the join again for a node whose unit has been started. It returns
@@ -159,9 +154,9 @@ func (s *Subject) judge(ctx context.Context, wanted func(Check) bool) report.Fin
 func (c Check) isSpared(s *Subject) bool {
 	switch {
 	case c.When.ofJoin:
-		return s.Before.Joined() && !s.changes("server") && s.Before.Token() == s.After.Token()
+		return s.Before.Joined() && !s.Rejoins
 	case c.spares != nil:
-		return s.isUp() && c.spares(s)
+		return s.isUp() && !s.Drifted && c.spares(s)
 	}
 	return s.isUp()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
+	"github.com/rkeboot/rkeboot/internal/facts"
 )
 
 // Condition says when a check applies, to the program and to the reader.
@@ -18,18 +19,21 @@ type Condition struct {
 }
 
 var (
-	anyHost = Condition{Text: "any host", holds: func(*Subject) bool { return true }}
-	unused  = Condition{Text: "a host that is not a node yet", holds: func(s *Subject) bool { _, inUse := s.Host.Node(); return !inUse }}
+	anyHost     = Condition{Text: "any host", holds: func(*Subject) bool { return true }}
+	unused      = Condition{Text: "a host that is not a node yet", holds: func(s *Subject) bool { _, inUse := s.Host.Node(); return !inUse }}
+	halfRemoved = Condition{Text: "a host on which an uninstall has begun", holds: func(s *Subject) bool { return s.Host.Root.Exists(facts.Removals.Path()) }}
 	// Through Rancher, the configuration and the release come later and from there.
-	anyNode  = Condition{Text: "any node, unless Rancher joins it", holds: func(s *Subject) bool { return s.File.Rancher == nil }}
-	hardened = anyNode.and("a node with a profile or protect-kernel-defaults", func(s *Subject) bool { return s.Hardened() || s.setting("profile") != "" })
-	starting = anyNode.and("a node that is about to start", func(s *Subject) bool { return s.Starts() })
+	anyNode   = Condition{Text: "any node, unless Rancher joins it", holds: func(s *Subject) bool { return s.File.Rancher == nil }}
+	hardened  = anyNode.and("a node with a profile or protect-kernel-defaults", func(s *Subject) bool { return s.Hardened() || s.setting("profile") != "" })
+	upgrading = anyNode.and("a joined node that changes version", func(s *Subject) bool { return s.Upgrades })
+	starting  = anyNode.and("a node that is about to start", func(s *Subject) bool { return s.Starts() })
 
 	server     = anyNode.and("a server", (*Subject).isServer)
 	newServer  = server.and("a server before its first start", func(s *Subject) bool { return !s.Before.Joined() })
 	usedServer = server.and("a server that has run", func(s *Subject) bool { return s.Before.HasServed() })
 	founder    = newServer.and("a server that would found a cluster", func(s *Subject) bool {
-		return !s.joins() && s.setting("datastore-endpoint") == "" && !s.Unit().Running()
+		founding := s.Unit().Running() && !s.Before.Settings.Has("server") // it would find itself
+		return !s.joins() && s.setting("datastore-endpoint") == "" && !founding
 	})
 
 	joiner       = Condition{Text: "a node with `server`", ofJoin: true, holds: func(s *Subject) bool { return anyNode.holds(s) && s.joins() }}
@@ -44,6 +48,8 @@ func (c Condition) and(text string, also func(*Subject) bool) Condition {
 }
 
 // What spares a node that is up.
+
+func never(*Subject) bool { return false }
 
 func sameSettings(s *Subject) bool {
 	return maps.EqualFunc(s.Before.Settings, s.After.Settings, slices.Equal)

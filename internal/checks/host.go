@@ -48,7 +48,7 @@ func ciliumLeftovers(ctx context.Context, _ *Subject) report.Finding {
 }
 
 func systemd(_ context.Context, s *Subject) report.Finding {
-	if !s.Host.Root.Exists("/run/systemd/system") {
+	if !s.Host.HasSystemd() {
 		return failf("this host was not booted with systemd").Fixf("use an image that has systemd as its init")
 	}
 	return passf("it is the init")

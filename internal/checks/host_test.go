@@ -95,7 +95,7 @@ func TestHost(t *testing.T) {
 		{"selinux", "no policy", scene{files: enforcing, file: k3s}, fail, "k3s-selinux"},
 		{"selinux", "not used", scene{files: enforcing.and("/usr/share/selinux/packages/rke2.pp", "")}, warn, "selinux: true"},
 		{"selinux", "used", scene{files: enforcing.and("/usr/share/selinux/packages/rke2.pp", ""), file: firstServer + "selinux: true"}, pass, ""},
-		{"apparmor", "no parser", scene{files: apparmor}, fail, "apparmor_parser"},
+		{"apparmor", "no parser", scene{files: apparmor}, warn, "apparmor_parser"},
 		{"apparmor", "parser", scene{files: apparmor.and("/sbin/apparmor_parser", "")}, pass, ""},
 		{"fapolicyd", "no rule", scene{file: unprepared, active: []string{"fapolicyd.service"}}, fail, "dir=" + rke2Data},
 		{"fapolicyd", "will be mended", scene{files: tree{"/etc/fapolicyd/rules.d/": ""}, active: []string{"fapolicyd.service"}}, pass, ""},
@@ -119,13 +119,16 @@ func TestHost(t *testing.T) {
 		{"ports", "etcd beside etcd", scene{file: k3s + "cluster-init: true", files: listening("00000000:094B")}, fail, "TCP 2379"},
 		{"ports", "our own pod", scene{files: listening("00000000:094B").and(rke2Data+"server/token", "t")}, pass, ""},
 		{"dns", "a stub alone", scene{files: stub}, warn, "loopback"},
+		{"dns", "a stub among others", scene{files: tree{"/etc/resolv.conf": "nameserver 127.0.0.1\nnameserver 192.0.2.2"}}, warn, "loopback"},
 		{"dns", "resolved", scene{files: stub.and("/run/systemd/resolve/resolv.conf", "nameserver 192.0.2.2")}, pass, "192.0.2.2"},
+		{"registries-file", "a login hides the wildcard", scene{file: firstServer + `registries: {mirrors: {"*": {endpoint: [a.test]}}, configs: {docker.io: {auth: {username: a, password: b}}}}`}, warn, "docker.io"},
 		{"mtu", "tiny", scene{network: withMTU(1300), file: someAgent}, warn, "1330"},
 		{"mtu", "Canal told", scene{network: withMTU(1450), file: firstServer + "manifests: {canal.yaml: '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {vethuMTU: x}}'}"}, pass, ""},
 		{"mtu", "Cilium", scene{network: withMTU(1450), file: firstServer + "cni: cilium"}, pass, ""},
 		{"proxy", "peers", scene{files: tree{"/etc/default/rke2-server": "HTTPS_PROXY=http://proxy:3128\nNO_PROXY=.svc\n"}}, fail, "192.0.2.10"},
 		{"proxy", "only containerd's", scene{files: tree{"/etc/default/rke2-server": "CONTAINERD_HTTPS_PROXY=http://proxy:3128\n"}}, pass, ""},
-		{"nm-cloud-setup", "timer", scene{files: cloud}, fail, "nm-cloud-setup.timer"},
+		{"nm-cloud-setup", "timer", scene{files: cloud, version: "v1.34.2+rke2r1"}, fail, "nm-cloud-setup.timer"},
+		{"nm-cloud-setup", "a release that no longer minds", scene{files: cloud}, warn, "NetworkManager 1.32"},
 		{"nm-cloud-setup", "masked", scene{files: cloud.and("/etc/systemd/system/nm-cloud-setup.timer", "")}, pass, ""},
 		{"network-manager", "no rule", scene{file: unprepared, active: []string{"NetworkManager.service"}}, warn, "unmanaged-devices"},
 		{"network-manager", "will be mended", scene{files: tree{"/etc/NetworkManager/conf.d/": ""}, active: []string{"NetworkManager.service"}}, pass, ""},
@@ -158,6 +161,15 @@ func TestHost(t *testing.T) {
 		{"split-cluster", "with its CA", scene{file: firstServer + "token: K10" + strings.Repeat("a", 64) + "::server:old", files: tree{rke2Data + "server/tls/server-ca.crt": ""}}, pass, ""},
 	} {
 		t.Run(c.id+"/"+c.name, func(t *testing.T) { wantFinding(t, c.scene.finding(t, c.id), c.status, c.text) })
+	}
+}
+
+func TestOwnSubnetIsExemptFromTheProxy(t *testing.T) {
+	for address, want := range map[string]string{"192.0.2.10/24": "192.0.2.0/24", "192.0.2.10/32": "192.0.2.10/32", "2001:db8::1/64": "2001:db8::/64"} {
+		link := facts.Link{Name: "eth0", Addresses: []netip.Prefix{netip.MustParsePrefix("fe80::1/64"), netip.MustParsePrefix(address)}}
+		if got := (facts.Network{Links: []facts.Link{link}, Routes: []facts.Route{{Link: "eth0"}}}).Subnets(nil); len(got) != 1 || got[0] != want {
+			t.Errorf("%s gives %q", address, got)
+		}
 	}
 }
 

@@ -178,7 +178,10 @@ func joinCluster(_ context.Context, s *Subject) report.Finding {
 
 func joinClock(_ context.Context, s *Subject) report.Finding {
 	g := s.join.greeting
-	lag := g.Skew.Abs().String() + map[bool]string{true: " behind", false: " ahead of"}[g.Skew >= 0]
+	lag := g.Skew.String() + " behind"
+	if g.Skew < 0 {
+		lag = g.Skew.Abs().String() + " ahead of"
+	}
 	for _, certificate := range []*x509.Certificate{g.Chain[0], g.CA.Certificates[0]} {
 		if time.Now().Add(g.Skew).After(certificate.NotAfter) {
 			return failf("the server's certificate expired on %s, by its own clock", certificate.NotAfter.Format(time.DateOnly)).

@@ -75,32 +75,35 @@ func nodeIP(_ context.Context, s *Subject) report.Finding {
 
 var nameServerLine = regexp.MustCompile(`(?m)^\s*nameserver\s+([^\s%]+)`)
 
-// nameServersIn returns those that a pod can reach, which excludes the host's loopback.
 func (s *Subject) nameServersIn(name string) (servers []netip.Addr) {
 	for _, match := range nameServerLine.FindAllStringSubmatch(string(s.After.Files.Read(name).Data), -1) {
-		if server, err := netip.ParseAddr(match[1]); err == nil && !server.IsLoopback() {
+		if server, err := netip.ParseAddr(match[1]); err == nil {
 			servers = append(servers, server)
 		}
 	}
 	return servers
 }
 
-// podNameServers looks where upstream does.
+// podNameServers looks where upstream does, which passes over a whole file for
+// one address that a pod could not reach.
 func (s *Subject) podNameServers() []netip.Addr {
 	if name := s.setting("resolv-conf"); name != "" {
-		return s.nameServersIn(name)
-	} else if servers := s.nameServersIn("/etc/resolv.conf"); len(servers) > 0 {
-		return servers
+		return slices.DeleteFunc(s.nameServersIn(name), netip.Addr.IsLoopback)
 	}
-	return s.nameServersIn("/run/systemd/resolve/resolv.conf")
+	for _, name := range []string{"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"} {
+		if servers := s.nameServersIn(name); len(servers) > 0 && !slices.ContainsFunc(servers, netip.Addr.IsLoopback) {
+			return servers
+		}
+	}
+	return nil
 }
 
 func nameServers(_ context.Context, s *Subject) report.Finding {
 	if servers := s.podNameServers(); len(servers) > 0 {
 		return passf("%s", servers[0])
 	}
-	return warnf("the host has no name server beyond its loopback, so pods will be sent to a public one").
-		Fixf("name one in /etc/resolv.conf, or set resolv-conf")
+	return warnf("the host names no name server, or one on its loopback, so pods will be sent to a public one").
+		Fixf("name only others in /etc/resolv.conf, or set resolv-conf")
 }
 
 func mtu(_ context.Context, s *Subject) report.Finding {

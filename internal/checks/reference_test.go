@@ -1,34 +1,16 @@
 package checks
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/rkeboot/rkeboot/internal/diagnose"
+	"github.com/rkeboot/rkeboot/test/unit"
 )
 
-var update = flag.Bool("update", false, "rewrite the reference in docs/checks.md")
-
-func TestReference(t *testing.T) {
-	const page, marker = "../../docs/checks.md", "-run TestReference -update -->\n"
-	text, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
-	}
-	prose, generated, _ := strings.Cut(string(text), marker)
-	if *update {
-		err = os.WriteFile(page, []byte(prose+marker+reference()), 0o644)
-	} else if generated != reference() {
-		t.Error("docs/checks.md is out of date: go test ./internal/checks -run TestReference -update")
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+func TestReference(t *testing.T) { unit.Reference(t, "../../docs/checks.md", reference()) }
 
 func reference() string {
 	var page strings.Builder

@@ -27,7 +27,7 @@ var (
 )
 
 func (s *Subject) pullsRelease() bool {
-	isNew := !s.Before.Joined() || s.Release.Version != s.Release.Installed
+	isNew := !s.Before.Joined() || s.Upgrades || s.Release.Version != s.Release.Installed || s.changes("system-default-registry")
 	ownRuntime := s.setting("container-runtime-endpoint") == "" && !s.enabled("docker")
 	return isNew && ownRuntime && len(s.Release.MissingSets()) > 0
 }
@@ -110,7 +110,7 @@ func (s *Subject) pulledImages(ctx context.Context) ([]string, error) {
 	sets := s.Release.MissingSets()
 	images, err := s.Release.ImageList(ctx, report.NewOutput(io.Discard, io.Discard), sets...)
 	if runtime := s.Layout().Distro.RuntimeRepository(); err != nil && runtime != "" && slices.Contains(sets, distro.CoreImages) {
-		return []string{runtime + ":" + strings.ReplaceAll(s.Release.Version.String(), "+", "-")}, nil
+		return []string{runtime + ":" + s.Release.Version.Tag()}, nil
 	}
 	return images, err
 }

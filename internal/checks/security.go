@@ -16,13 +16,9 @@ import (
 var programDirs = strings.Split(facts.DefaultPath, ":")
 
 func profile(_ context.Context, s *Subject) report.Finding {
-	if s.setting("profile") != "" && s.isServer() && !s.File.PrepareHost {
-		for _, database := range []string{"/etc/passwd", "/etc/group"} {
-			if !strings.Contains("\n"+s.Host.Text(database), "\netcd:") {
-				return failf("the profile needs an etcd user and group, and %s has none", database).
-					Fixf("leave prepare-host on, or run `useradd --system --user-group etcd`")
-			}
-		}
+	if s.setting("profile") != "" && s.isServer() && !s.File.PrepareHost && !s.After.Files.HasAccount("etcd") {
+		return failf("the profile needs an etcd user and group, and this host lacks one of them").
+			Fixf("leave prepare-host on, or run `useradd --system --user-group etcd`")
 	}
 	for _, sysctl := range plan.KubeletSysctls {
 		value, settable := s.Host.Sysctl(sysctl.Name)
@@ -60,7 +56,7 @@ func apparmor(_ context.Context, s *Subject) report.Finding {
 	case s.Host.Text("/sys/module/apparmor/parameters/enabled") != "Y" || !s.Host.Root.Exists("/sys/kernel/security/apparmor"):
 		return passf("not enabled")
 	case s.After.Files.DirHolding("apparmor_parser", programDirs) == "":
-		return failf("AppArmor is enabled and apparmor_parser is missing, so no container can start").Fixf("install the apparmor package (apparmor-parser on SUSE)")
+		return warnf("AppArmor is enabled and apparmor_parser is missing, so containers run without a profile").Fixf("install the apparmor package (apparmor-parser on SUSE)")
 	}
 	return passf("enabled, with its parser")
 }

@@ -14,17 +14,28 @@ import (
 )
 
 func cloudSetup(_ context.Context, s *Subject) report.Finding {
-	// A unit is enabled by a link, and this one runs too briefly to be seen active.
+	const fix = "run `systemctl disable nm-cloud-setup.service nm-cloud-setup.timer` in the image, or here and then reboot"
+	switch unit := s.enabledCloudSetup(); {
+	case unit == "":
+		return passf("not enabled")
+	case s.anyFileHolds(s.After.UnitFiles, "nm-cloud-setup"), s.Release != nil && s.Release.Version.RefusesCloudSetup():
+		return failf("%s is enabled, and this release's unit does not start beside it", unit).Fixf(fix)
+	default:
+		return warnf("%s is enabled; before NetworkManager 1.32 its routing rules cut pods off", unit).Fixf(fix)
+	}
+}
+
+// enabledCloudSetup goes by the links that enable it, since it runs too briefly to be seen active.
+func (s *Subject) enabledCloudSetup() (unit string) {
 	for _, dir := range s.Host.Root.List(distro.AdminUnitDir, "*.wants") {
 		for _, link := range s.Host.Root.List(dir, "nm-cloud-setup.*") {
 			override := path.Join(distro.AdminUnitDir, path.Base(link))
 			if masked := s.Host.Root.Exists(override) && s.Host.Text(override) == ""; !masked {
-				return failf("%s is enabled, and its routing rules cut pods off", path.Base(link)).
-					Fixf("run `systemctl disable nm-cloud-setup.service nm-cloud-setup.timer` in the image, or here and then reboot")
+				return path.Base(link)
 			}
 		}
 	}
-	return passf("not enabled")
+	return ""
 }
 
 func networkManager(_ context.Context, s *Subject) report.Finding {

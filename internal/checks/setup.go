@@ -11,7 +11,9 @@ import (
 
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
+	"github.com/rkeboot/rkeboot/internal/facts"
 	"github.com/rkeboot/rkeboot/internal/host"
+	"github.com/rkeboot/rkeboot/internal/registry"
 	"github.com/rkeboot/rkeboot/internal/report"
 )
 
@@ -77,6 +79,9 @@ func registriesFile(_ context.Context, s *Subject) report.Finding {
 	if file := s.After.Files.Read(name); file.Exists {
 		if _, err := config.ParseRegistries(file.Data); err != nil {
 			return failf("%s cannot be read: %v", name, err).Fixf("mend it, or move its content under `registries`")
+		}
+		if registry.SkipsWildcard(s.After.Registries, "docker.io") {
+			return warnf(`docker.io has settings under configs, so its pulls go past the "*" mirror`).Fixf("give it a mirror under its own name")
 		}
 		return passf("%s", name)
 	}
@@ -145,4 +150,17 @@ func etcdAddress(_ context.Context, s *Subject) report.Finding {
 		finding.Status = settling
 	}
 	return finding
+}
+
+// unfinishedUninstall keeps a node from starting on half its data, and a later
+// uninstall from believing that the node has left its cluster already.
+func unfinishedUninstall(_ context.Context, s *Subject) report.Finding {
+	const fix = "run `rkeboot uninstall` again to finish it"
+	removal, err := facts.Removals.Load(s.Host.Root)
+	if err != nil {
+		return unknown(err)
+	} else if removal.Left {
+		return failf("an uninstall has deleted part of this node").Fixf(fix)
+	}
+	return warnf("an uninstall stopped while leaving the cluster, so the Node may be cordoned or deleted").Fixf(fix)
 }

@@ -11,11 +11,6 @@ import (
 	"github.com/rkeboot/rkeboot/internal/report"
 )
 
-var upgrading = anyNode.and("a joined node that changes version", func(s *Subject) bool { return s.Upgrades })
-
-// never is for a check that may refuse a node that is up.
-func never(*Subject) bool { return false }
-
 func defaultRegistry(_ context.Context, s *Subject) report.Finding {
 	const key = "system-default-registry"
 	if s.changes(key) {

@@ -18,8 +18,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// nodeUserPrefix begins the user name of every kubelet.
-const nodeUserPrefix = "system:node:"
+// NodeUserPrefix begins the user name of every kubelet.
+const NodeUserPrefix = "system:node:"
 
 // Client is one credential's view of the Kubernetes API.
 type Client struct {
@@ -41,6 +41,15 @@ func Connect(kubeconfig string) (*Client, error) {
 	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("read kubeconfig %s: %w", kubeconfig, err)
+	}
+	return NewClient(config)
+}
+
+// ConnectText is [Connect] for a kubeconfig that is not written yet.
+func ConnectText(kubeconfig string) (*Client, error) {
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
+	if err != nil {
+		return nil, fmt.Errorf("read kubeconfig: %w", err)
 	}
 	return NewClient(config)
 }
@@ -75,7 +84,7 @@ func (c *Client) OwnName() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read the kubelet's certificate: %w", err)
 	}
-	name, ok := strings.CutPrefix(pair.Leaf.Subject.CommonName, nodeUserPrefix)
+	name, ok := strings.CutPrefix(pair.Leaf.Subject.CommonName, NodeUserPrefix)
 	if !ok {
 		return "", errors.New("the credential is not a kubelet's")
 	}

@@ -132,6 +132,13 @@ func (w *waiter) look(ctx context.Context) (taken bool, err error) {
 		return false, err
 	}
 	if own := heldBy(turns, w.Holder.Name); own != nil { // from an earlier run, or an answer that got lost
+		if w.Gate != nil { // that run may have had another target
+			if whom, err := w.Gate(ctx); err != nil {
+				return false, err
+			} else if whom != "" {
+				return false, w.end(ctx, *own)
+			}
+		}
 		own.lease.Annotations = w.lease("", turnKind).Annotations
 		err := errorOf(w.leases.Update(ctx, own.lease, metav1.UpdateOptions{}))
 		return err == nil, err

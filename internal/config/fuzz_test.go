@@ -1,7 +1,6 @@
 package config
 
 import (
-	"flag"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,18 +10,8 @@ import (
 
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/report"
+	"github.com/rkeboot/rkeboot/test/unit"
 )
-
-// seeded checks a property on the same cases in every run, unless -rapid.seed chooses others.
-func seeded(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		if err := seed.Set("1"); err != nil {
-			t.Fatal(err)
-		}
-	}
-	rapid.Check(t, property)
-}
 
 // awkward draws texts that YAML would take for something else.
 var awkward = rapid.OneOf(
@@ -32,7 +21,7 @@ var awkward = rapid.OneOf(
 )
 
 func TestUpstreamReadsWhatWasMeant(t *testing.T) {
-	seeded(t, func(t *rapid.T) {
+	unit.Property(t, func(t *rapid.T) {
 		key := rapid.SampledFrom(distro.Keys).Draw(t, "key").Name
 		want := Settings{key: rapid.SliceOfN(rapid.Map(awkward, strings.TrimSpace), 1, 3).Draw(t, "values")}
 		if got, err := ParseSettings(want.YAML()); err != nil || !cmp.Equal(got, want) {
@@ -50,7 +39,7 @@ func TestLayersChangeNothing(t *testing.T) {
 	inMIME := func(text string) string {
 		return multipartOf("text/x-shellscript", "#!/bin/sh", "text/plain\r\nContent-Transfer-Encoding: base64", encoded(text))
 	}
-	seeded(t, func(t *rapid.T) {
+	unit.Property(t, func(t *rapid.T) {
 		content := awkward.Draw(t, "content")
 		text := script + "files: {/a: " + strconv.QuoteToASCII(content) + "}\n"
 		for _, wrap := range rapid.SliceOfN(rapid.SampledFrom([]func(string) string{zipped, encoded, inMIME}), 0, 3).Draw(t, "layers") {
@@ -120,7 +109,7 @@ func FuzzUserData(f *testing.F) {
 }
 
 func TestTokensComeApart(t *testing.T) {
-	seeded(t, func(t *rapid.T) {
+	unit.Property(t, func(t *rapid.T) {
 		want := distro.Token{
 			CAHash:   rapid.StringMatching(`([0-9a-f]{64})?`).Draw(t, "hash"),
 			User:     rapid.SampledFrom([]string{"node", "server"}).Draw(t, "user"),
@@ -145,7 +134,7 @@ func FuzzToken(f *testing.F) {
 }
 
 func TestVersionsSurviveBothSpellings(t *testing.T) {
-	seeded(t, func(t *rapid.T) {
+	unit.Property(t, func(t *rapid.T) {
 		number := func(name string) int { return rapid.IntRange(0, 99).Draw(t, name) }
 		want := distro.Version{
 			Distro: rapid.SampledFrom(distro.All).Draw(t, "distribution"),

@@ -102,8 +102,7 @@ func (r *review) settleImages() {
 }
 
 // WithVersion returns the same document at another version, and from another
-// source if one is given. The channel goes, and so does a digest that pinned
-// other files, unless sha256 replaces it.
+// source and under another pin if those are given. The channel goes.
 func (f *File) WithVersion(v distro.Version, source, sha256 string) Document {
 	root, _ := f.Document.root() // it parsed before
 	artifact := cmp.Or(lookup(root, "artifact").value, &yaml.Node{})
@@ -112,8 +111,6 @@ func (f *File) WithVersion(v distro.Version, source, sha256 string) Document {
 	}
 	if sha256 != "" {
 		artifact = with(artifact, "sha256", textNode(sha256))
-	} else if v != f.Version || source != "" && !slices.Contains(f.Artifact.Source, source) {
-		artifact = with(artifact, "sha256", nil)
 	}
 	if len(artifact.Content) == 0 {
 		artifact = nil

@@ -130,17 +130,14 @@ func TestWithVersion(t *testing.T) {
 	file := fileOf(t, rest+"channel: stable\nartifact: {source: /old, sha256: "+digest+"}")
 	to, _ := distro.ParseVersion("v1.34.3+rke2r1")
 	for _, c := range []struct{ source, sha256, artifact string }{
-		{"", "", "{source: /old}"},
-		{"/new", "", "{source: /new}"},
-		{"http://new", digest, "{source: http://new, sha256: " + digest + "}"},
+		{"", "", "{source: /old, sha256: " + digest + "}"},
+		{"http://new", strings.Repeat("1", 64), "{source: http://new, sha256: '" + strings.Repeat("1", 64) + "'}"},
 	} {
 		want := fileOf(t, rest+"version: v1.34.3+rke2r1\nartifact: "+c.artifact)
 		if diff := cmp.Diff(want, fileOf(t, file.WithVersion(to, c.source, c.sha256).Text), meaning); diff != "" {
 			t.Errorf("%+v: %s", c, diff)
 		}
 	}
-	pinned := fileOf(t, "version: v1.34.3+rke2r1\nartifact: {source: /old, sha256: "+digest+"}")
-	mustEqual(t, fileOf(t, pinned.WithVersion(to, "/old", "").Text).Artifact.SHA256, digest)
 }
 
 // largeFile has that many registry mirrors, and a manifest of that many objects.

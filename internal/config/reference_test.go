@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -15,27 +13,10 @@ import (
 	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/rkeboot/rkeboot/internal/distro"
+	"github.com/rkeboot/rkeboot/test/unit"
 )
 
-var update = flag.Bool("update", false, "rewrite the key reference in docs/file.md")
-
-func TestReference(t *testing.T) {
-	const page, marker = "../../docs/file.md", "-run TestReference -update -->\n"
-	text, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
-	}
-	prose, generated, _ := strings.Cut(string(text), marker)
-	if *update {
-		generated = reference()
-		if err := os.WriteFile(page, []byte(prose+marker+generated), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if generated != reference() {
-		t.Error("docs/file.md is out of date: go test ./internal/config -run TestReference -update")
-	}
-}
+func TestReference(t *testing.T) { unit.Reference(t, "../../docs/file.md", reference()) }
 
 func reference() string {
 	var page strings.Builder

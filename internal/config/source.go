@@ -173,7 +173,10 @@ func rendered(root host.Root, parts []part) ([]part, error) {
 		case p.cloudConfig:
 			copies = append(copies, instanceDir+"/cloud-config.txt")
 		default:
-			copies = append(copies, root.List(instanceDir+"/scripts", "*")...)
+			copies = append(copies, slices.DeleteFunc(root.List(instanceDir+"/scripts", "*"), func(name string) bool {
+				info, err := root.Stat(name)
+				return err == nil && info.IsDir() // it holds vendor-data's scripts
+			})...)
 		}
 	}
 	slices.Sort(copies)

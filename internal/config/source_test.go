@@ -134,7 +134,7 @@ func TestDiscover(t *testing.T) {
 			[]string{userData + " holds more than one rkeboot file"},
 		},
 		"rendered script": {
-			map[string]string{userData: jinja + script + name, instanceDir + "/scripts/part-001": script + "node-name: one", instanceDir + "/scripts/runcmd": "#!/bin/sh"},
+			map[string]string{userData: jinja + script + name, instanceDir + "/scripts/part-001": script + "node-name: one", instanceDir + "/scripts/vendor/part-001": "#!/bin/sh", instanceDir + "/scripts/runcmd": "#!/bin/sh"},
 			[]string{script + "node-name: one\n"},
 		},
 		"rendered write_files": {

@@ -8,8 +8,11 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/report"
+	"github.com/rkeboot/rkeboot/test/unit"
 )
 
 func agentDiagnosis(stderr io.Writer) *Diagnosis {
@@ -186,6 +189,17 @@ func TestLongLineIsRedactedBeforeItIsCut(t *testing.T) {
 	if strings.Contains(failure.Cause, secret[:8]) {
 		t.Error(failure.Cause)
 	}
+}
+
+func TestAFaultIsKnownWhateverSurroundsIt(t *testing.T) {
+	around := rapid.StringOf(rapid.RuneFrom([]rune(`aZ09 "\=:{}[]%é` + "\t")))
+	unit.Property(t, func(t *rapid.T) {
+		message := around.Draw(t, "before") + "Node password rejected" + around.Draw(t, "after")
+		text := own(rapid.SampledFrom([]string{"info", "warning", "error", "fatal"}).Draw(t, "level"), message)
+		if failure := agentDiagnosis(io.Discard).observe(journal, text, time.Now()); failure == nil || !strings.Contains(failure.Cause, "another node of this name") {
+			t.Fatalf("%s gives %+v", text, failure)
+		}
+	})
 }
 
 func FuzzLine(f *testing.F) {

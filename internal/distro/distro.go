@@ -47,6 +47,8 @@ type Distro struct {
 	RPM string
 	// DefaultCNI is the network plugin when the configuration names none.
 	DefaultCNI string
+	// CNIDirs are the plugins' directories outside the data directory.
+	CNIDirs []string
 
 	revisionTag   string
 	programAssets map[string]string // by architecture
@@ -64,6 +66,7 @@ var (
 		FallbackPrefix: "/opt/rke2",
 		RPM:            "rke2-common",
 		DefaultCNI:     "canal",
+		CNIDirs:        []string{"/etc/cni", "/opt/cni/bin"},
 		revisionTag:    "rke2r",
 		programAssets:  map[string]string{"amd64": "rke2.linux-amd64.tar.gz", "arm64": "rke2.linux-arm64.tar.gz"},
 	}

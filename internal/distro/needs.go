@@ -29,3 +29,11 @@ var needs = map[*Distro]Needs{
 	RKE2: {Sizes: map[Role]Size{Server: {2, 4 * gib}, Agent: {2, 4 * gib}}, Disk: 8 * gib, Roomy: 10 * gib, StaticPods: true},
 	K3s:  {Sizes: map[Role]Size{Server: {2, 2 * gib}, Agent: {1, gib / 2}}, Disk: 2 * gib, Roomy: 4 * gib, SQLite: true, ServiceLB: true},
 }
+
+// cloudSetupDropped is the first patch of each minor whose RKE2 unit has no test for nm-cloud-setup.
+var cloudSetupDropped = map[int]int{32: 11, 33: 7, 34: 3}
+
+// RefusesCloudSetup reports whether the release brings a unit that fails while nm-cloud-setup is enabled.
+func (v Version) RefusesCloudSetup() bool {
+	return v.Distro == RKE2 && (v.Minor < 32 || v.Patch < cloudSetupDropped[v.Minor])
+}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -95,6 +96,12 @@ func (f Files) List(dir string, suffixes ...string) []string {
 	})
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// HasAccount reports whether there are both a user and a group of that name.
+func (f Files) HasAccount(name string) bool {
+	lists := func(database string) bool { return strings.Contains("\n"+string(f.Read(database).Data), "\n"+name+":") }
+	return lists("/etc/passwd") && lists("/etc/group")
 }
 
 // Err reports the files that exist but could not be read.

@@ -84,9 +84,12 @@ func (h *Host) Node() (Install, bool) {
 	return Install{}, false
 }
 
+// HasSystemd reports whether systemd runs this host.
+func (h *Host) HasSystemd() bool { return h.Root.Exists("/run/systemd/system") }
+
 // RancherManaged reports whether Rancher's system agent configures this host.
 func (h *Host) RancherManaged() bool {
-	return h.Root.Exists("/var/lib/rancher/agent/rancher2_connection_info.json") ||
+	return h.Root.Exists(distro.SystemAgentConnection) ||
 		slices.ContainsFunc(distro.All, func(d *distro.Distro) bool { return h.Root.Exists(d.ConfigFile() + ".d/50-rancher.yaml") })
 }
 
@@ -107,7 +110,8 @@ func (h *Host) readInstall(ctx context.Context, d *distro.Distro, units *svc.Man
 	for _, role := range distro.Roles {
 		if install.Present && units != nil {
 			var err error
-			if install.Units[role], err = units.Unit(ctx, d.Units[role]); err != nil {
+			// The checks go on without systemd, and for a user who cannot reach it.
+			if install.Units[role], err = units.Unit(ctx, d.Units[role]); err != nil && os.Geteuid() == 0 && h.HasSystemd() {
 				return install, err
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Text returns a file's trimmed content, or "" if it cannot be read. It is for
@@ -68,4 +70,14 @@ func (m Modules) Has(name string) bool {
 	file := "/" + name + ".ko"
 	return m.host.Root.Exists("/sys/module/"+name) || strings.Contains(m.builtin, file) ||
 		strings.Contains(m.loadable, file) && !slices.Contains(m.barred, name)
+}
+
+// SysctlFile is where the kernel shows a parameter.
+func SysctlFile(name string) string { return "/proc/sys/" + strings.ReplaceAll(name, ".", "/") }
+
+// Sysctl returns a kernel parameter's value, "" if it has none here, and
+// whether it can be set: in a container most cannot.
+func (h *Host) Sysctl(name string) (value string, settable bool) {
+	data, _ := h.Root.ReadFile(SysctlFile(name))
+	return strings.TrimSpace(string(data)), unix.Access(h.Root.Path(SysctlFile(name)), unix.W_OK) == nil
 }

@@ -3,15 +3,10 @@ package facts
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netlink"
 )
 
@@ -117,38 +112,19 @@ func (l Link) Address() string {
 	return ""
 }
 
-// Listener is a TCP socket that waits for connections.
-type Listener struct {
-	IP    net.IP
-	Port  int
-	inode uint64
-}
-
-// Listeners returns the host's listening TCP sockets.
-func (h *Host) Listeners() (listeners []Listener, err error) {
-	proc, err := procfs.NewFS(h.Root.Path("/proc"))
-	if err != nil {
-		return nil, err
+// Subnets returns the networks on which a node meets its peers: those of
+// nodeIPs, or without any that of the address which upstream would take.
+// Addresses that the CNI or a virtual IP adds later do not change the answer.
+func (n Network) Subnets(nodeIPs []string) (subnets []string) {
+	if uplink, _ := n.Uplink(); len(nodeIPs) == 0 {
+		nodeIPs = []string{uplink.Address()}
 	}
-	v4, err := proc.NetTCP() //nolint:staticcheck // its successor needs a module that trimmed kernels lack
-	v6, _ := proc.NetTCP6()  //nolint:staticcheck // likewise; absent where IPv6 is off
-	for _, socket := range slices.Concat(v4, v6) {
-		if listening := uint64(10); socket.St == listening {
-			listeners = append(listeners, Listener{socket.LocalAddr, int(socket.LocalPort), socket.Inode})
+	for _, link := range n.Links {
+		for _, own := range link.Addresses {
+			if slices.Contains(nodeIPs, own.Addr().String()) {
+				subnets = append(subnets, own.Masked().String())
+			}
 		}
 	}
-	return listeners, err
-}
-
-// Owner names the process that holds a listener, as far as this user can see.
-func (h *Host) Owner(listener Listener) string {
-	descriptors, _ := filepath.Glob(h.Root.Path("/proc") + "/[0-9]*/fd/*")
-	for _, descriptor := range descriptors {
-		if target, _ := os.Readlink(descriptor); target == fmt.Sprintf("socket:[%d]", listener.inode) {
-			process := filepath.Dir(filepath.Dir(descriptor))
-			name, _ := os.ReadFile(filepath.Join(process, "comm"))
-			return fmt.Sprintf("%s (pid %s)", strings.TrimSpace(string(name)), filepath.Base(process))
-		}
-	}
-	return "another program"
+	return subnets
 }

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rkeboot/rkeboot/internal/cluster"
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/report"
 	"github.com/rkeboot/rkeboot/internal/svc"
+	"k8s.io/client-go/util/cert"
 )
 
 // Setup is a node's effective configuration: all that its unit would start with.
@@ -138,7 +140,11 @@ func (s Setup) secretIn(name string) report.Secret {
 	return report.Secret(strings.TrimSpace(string(s.Files.Read(name).Data)))
 }
 
-var secretVariable = regexp.MustCompile(`(?i)TOKEN$|SECRET|PASSWORD|_KEY$`)
+var (
+	secretVariable = regexp.MustCompile(`(?i)TOKEN$|SECRET|PASSWORD|_KEY$`)
+	// bareLogin is in a proxy's address, which need have no scheme.
+	bareLogin = regexp.MustCompile(`^(?:\w+://)?[^\s:/@]+:([^\s/]+)@`)
+)
 
 // Secrets lists every secret that the node's logs could repeat.
 func (s Setup) Secrets() []report.Secret {
@@ -149,6 +155,8 @@ func (s Setup) Secrets() []report.Secret {
 	for name, value := range s.Env {
 		if secretVariable.MatchString(name) {
 			secrets = append(secrets, report.Secret(value))
+		} else if login := bareLogin.FindStringSubmatch(value); login != nil {
+			secrets = append(secrets, report.Secret(login[1]))
 		}
 	}
 	for _, name := range slices.Concat(
@@ -171,4 +179,13 @@ func (s Setup) HasServed() bool { return s.Files.Stat(s.Layout.ServerToken()).Ex
 // NodeName is the name under which the node registers, before any with-node-id suffix.
 func (s Setup) NodeName(hostname string) string {
 	return strings.ToLower(cmp.Or(s.Settings.String("node-name"), hostname))
+}
+
+// RegisteredName is the name in the kubelet's certificate; "" before the first join.
+func (s Setup) RegisteredName() string {
+	certificates, err := cert.ParseCertsPEM(s.Files.Read(s.Layout.Data("agent/client-kubelet.crt")).Data)
+	if err != nil {
+		return ""
+	}
+	return strings.TrimPrefix(certificates[0].Subject.CommonName, cluster.NodeUserPrefix)
 }

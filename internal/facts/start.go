@@ -32,7 +32,7 @@ func (s Setup) ContainerdTemplates() []string { return s.Files.List(s.Layout.Con
 func (h *Host) StartOf(s Setup, extra []string) Start {
 	// Printing sorts a map's keys, so equal meanings give equal digests.
 	digest := func(meaning any) string { return host.Digest(fmt.Appendf(nil, "%q", meaning)) }
-	start := Start{Settings: digest(s.meaning()), Inputs: map[string]Input{}}
+	start := Start{Settings: digest(s.meaning()), Join: s.JoinDigest(), Inputs: map[string]Input{}}
 	add := func(name, digest string, onlySettings bool) {
 		if file := s.Files.Stat(name); file.Exists {
 			start.Inputs[name] = Input{host.Fingerprint{SHA256: digest}, file.Changed, onlySettings}
@@ -67,6 +67,11 @@ func (h *Host) StartOf(s Setup, extra []string) Start {
 		}
 	}
 	return start
+}
+
+// JoinDigest changes with the server and the token.
+func (s Setup) JoinDigest() string {
+	return host.Digest([]byte(strings.TrimSuffix(s.Settings.String("server"), "/") + " " + string(s.Token())))
 }
 
 // meaning is the settings without what changes nothing: a default that is

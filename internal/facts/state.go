@@ -20,6 +20,8 @@ type State struct {
 
 	// Unit is the one that rkeboot enabled.
 	Unit string `json:"unit"`
+	// Identity has the settings that cannot change once the node has run.
+	Identity config.Settings `json:"identity,omitempty"`
 	// DataMount is the mount point that held the data directory, if not /.
 	DataMount string `json:"dataMount,omitempty"`
 
@@ -42,8 +44,10 @@ func (s State) Owns(name, digest string) bool {
 type Start struct {
 	Invocation string `json:"invocation,omitempty"`
 	// Settings is the digest of the effective settings, whichever files hold them.
-	Settings string           `json:"settings,omitempty"`
-	Inputs   map[string]Input `json:"inputs,omitempty"`
+	Settings string `json:"settings,omitempty"`
+	// Join is the digest of the server and the token.
+	Join   string           `json:"join,omitempty"`
+	Inputs map[string]Input `json:"inputs,omitempty"`
 }
 
 // Input is one file of a start. An empty digest means that the start saw

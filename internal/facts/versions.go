@@ -45,21 +45,10 @@ func (v Versions) ControlPlane() distro.Version {
 
 const clusterTimeout = 5 * time.Second
 
-// ReadNodes reads the control plane, or all nodes, with the given credential,
-// else the node's own.
-func ReadNodes(ctx context.Context, layout distro.Layout, kubeconfig string, all bool) ([]cluster.Node, error) {
+// ReadNodes reads the control plane, or all nodes.
+func ReadNodes(ctx context.Context, client *cluster.Client, all bool) ([]cluster.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
 	defer cancel()
-	if kubeconfig == "" {
-		kubeconfig = layout.Kubeconfig()
-		if layout.Role == distro.Agent { // a kubelet may read no Node but its own
-			kubeconfig = layout.ProxyKubeconfig()
-		}
-	}
-	client, err := cluster.Connect(kubeconfig)
-	if err != nil {
-		return nil, err
-	}
 	if all {
 		return client.Nodes(ctx)
 	}

@@ -122,7 +122,7 @@ func (d *Download) Read(p []byte) (n int, err error) {
 	} else {
 		n, err = d.readChunk(p)
 	}
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a connection that broke
 		return n, io.EOF
 	}
 	return n, about(d.address, err)

@@ -27,14 +27,15 @@ func (s *span) Read(p []byte) (n int, err error) {
 		err = s.download.client.retry(s.ctx, func() (err error) {
 			n, err = s.readOnce(p)
 			s.offset += int64(n)
-			if ended = err == io.EOF && s.end < 0; ended || err == nil {
+			atEOF := err == io.EOF //nolint:errorlint // a wrapped EOF is a connection that broke
+			if ended = atEOF && s.end < 0; ended || err == nil {
 				return nil
 			}
 			s.hangUp()
 			s.redirect = true
 			if n > 0 {
 				return nil
-			} else if err == io.EOF {
+			} else if atEOF {
 				return io.ErrUnexpectedEOF
 			}
 			return err

@@ -98,3 +98,11 @@ func (r Root) WriteFile(name string, data []byte, mode fs.FileMode) error {
 func IsAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
+
+// IgnoreAbsent returns err unless it says that there is no such thing.
+func IgnoreAbsent(err error) error {
+	if IsAbsent(err) {
+		return nil
+	}
+	return err
+}

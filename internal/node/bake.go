@@ -107,7 +107,7 @@ func (b *baking) additions() (additions plan.Additions, err error) {
 	case runtime.GOOS != "linux" || runtime.GOARCH != b.image.Arch:
 		err = report.Failf(report.Invalid, "this rkeboot is for %s/%s, and would not run in the image", runtime.GOOS, runtime.GOARCH).Fixf("%s", fix)
 	default:
-		additions.HasSelf, err = b.holdsSelf(plan.ImageSelf(b.host))
+		additions.HasSelf, err = b.holdsSelf(plan.SelfPath(b.host))
 	}
 	return additions, err
 }

@@ -21,7 +21,8 @@ func Check(ctx context.Context, out *report.Output, options Options) (Checked, e
 	defer r.close()
 	stage := func(stage checks.Stage) step {
 		return func(ctx context.Context) error {
-			r.judge(ctx, stage, checks.Checking)
+			findings, _ := checks.Run(ctx, stage, checks.Checking, r.plan, r.units)
+			r.note(findings)
 			return nil
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,6 +108,9 @@ func (r *run) sharedSettings(role distro.Role) config.Settings {
 	return settings
 }
 
+// systemCAs belong to each machine's own packages, and all its users read them.
+var systemCAs = regexp.MustCompile(`^/(etc/ssl/(certs/|ca-bundle)|etc/pki/(tls/certs|ca-trust/extracted)/|var/lib/ca-certificates/)`)
+
 // filesNamedBy returns the certificates and the like without which the settings are of no use.
 func (r *run) filesNamedBy(settings config.Settings, names []string) map[string]string {
 	for name, values := range settings {
@@ -116,7 +120,7 @@ func (r *run) filesNamedBy(settings config.Settings, names []string) map[string]
 	}
 	files := map[string]string{}
 	for _, name := range names {
-		if file := r.host.Files.Read(name); file.Exists {
+		if file := r.host.Files.Read(name); file.Exists && !systemCAs.MatchString(name) {
 			files[name] = string(file.Data)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rkeboot/rkeboot/internal/facts"
 	"github.com/rkeboot/rkeboot/internal/plan"
@@ -19,7 +20,7 @@ func (r *run) start(ctx context.Context) error {
 			return err
 		}
 	}
-	r.journal = svc.JournalOf(p.Unit())
+	p.State.Unit, r.journal = p.Unit().Name, svc.JournalOf(p.Unit())
 	if p.Empty() {
 		return nil
 	}
@@ -76,6 +77,22 @@ func (r *run) restart(ctx context.Context, unit svc.Unit) error {
 		return err
 	}
 	return r.saveState()
+}
+
+// awaitInvocation gives a start that nobody waits for a moment to begin. If it
+// takes longer, the next run judges it as one that rkeboot did not see.
+func (r *run) awaitInvocation(ctx context.Context) error {
+	if !r.plan.Starts() {
+		return nil
+	}
+	ctx, stop := context.WithTimeout(ctx, time.Second)
+	defer stop()
+	for unit, err := range r.units.Watch(ctx, r.journal.Unit) {
+		if err == nil && unit.Invocation != r.journal.Replaced {
+			return r.recordInvocation(unit)
+		}
+	}
+	return nil
 }
 
 // recordInvocation ties the record of the start to the process that it led to.

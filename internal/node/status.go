@@ -49,7 +49,14 @@ func (h *Health) Text() string {
 	row("version", fmt.Sprintf("%s %s %s", distro.Named(h.Distribution), h.Version, h.Role))
 	row("unit", fmt.Sprintf("%s is %s (%s), with %d restarts", h.Unit.Name, h.Unit.Active, h.Unit.Sub, h.Unit.Restarts))
 	if node := h.Node; node != nil {
-		row("node", node.Name+map[bool]string{true: " is Ready", false: " is not Ready"}[node.Ready]+map[bool]string{true: " and cordoned"}[node.Cordoned])
+		state := " is not Ready"
+		if node.Ready {
+			state = " is Ready"
+		}
+		if node.Cordoned {
+			state += " and cordoned"
+		}
+		row("node", node.Name+state)
 	}
 	if len(h.RestartFor) > 0 {
 		row("restart", "pending for "+strings.Join(h.RestartFor, ", "))
@@ -76,7 +83,7 @@ func Status(ctx context.Context, out *report.Output, archive string) (*Health, e
 		health.RestartFor = r.host.StartedWith(health.Unit, now).Changes(now)
 	}
 	var err error
-	if health.Upgrade, err = upgrade.Status(ctx, r.root, p.Layout()); err != nil {
+	if health.Upgrade, err = upgrade.Status(ctx, r.root, p.Before); err != nil {
 		return health, err
 	}
 	if symptom := r.symptom(ctx, health); symptom != nil {

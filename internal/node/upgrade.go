@@ -18,15 +18,24 @@ func (r *run) goLive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if t == nil {
-		wait := r.wait
-		if r.joinsBlind() {
-			wait = r.waitAndJudgeSkew
-		}
-		return r.do(ctx, r.commit, r.prepareHost, r.start, wait, r.undoLeftover)
+	blind := r.startsBlind()
+	if t != nil {
+		err = r.transact(ctx, t)
+	} else if r.plan.Before.Joined() {
+		err = r.do(ctx, r.commit, r.prepareHost, r.start, r.wait, r.undoLeftover)
+	} else {
+		err = r.do(ctx, r.commit, r.prepareHost, r.start, r.wait, r.warnOfServerToken)
 	}
+	if blind && (err == nil || t == nil && report.AsFailure(err).Code == report.NotUp) {
+		return r.judgeSkew(ctx, err)
+	}
+	return err
+}
 
-	if t.Phase != upgrade.Stranded { // such a node is out of service already
+func (r *run) transact(ctx context.Context, t *upgrade.Transaction) (err error) {
+	if t.Phase == upgrade.Stranded { // such a node is out of service already
+		err = t.Regain(ctx)
+	} else {
 		err = r.do(ctx, t.TakeTurn, t.SaveDatastore, t.Drain)
 	}
 	if err == nil {

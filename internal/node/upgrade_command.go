@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -29,29 +30,37 @@ func Upgrade(ctx context.Context, out *report.Output, options Options, target Ta
 }
 
 // readKeptFile takes upstream's config.yaml for it on a node that another
-// installer set up: that is an rkeboot file too.
+// installer set up: that is an rkeboot file too. Its user goes on editing it there.
 func (r *run) readKeptFile(context.Context) error {
 	install, isNode := r.host.Node()
 	if !isNode {
 		return report.Failf(report.Invalid, "this host is not a node").Fixf("make it one with `rkeboot --config FILE`")
 	}
-	if kept := r.host.State.Kept; kept.Text != "" {
+	main, kept := install.Layer(facts.MainFile), r.host.State.Kept
+	document := config.Document{Origin: main.Path + " (taken over)", Text: fmt.Sprintf("role: %s\n", install.Layout.Role)}
+	if kept.Text != "" && kept.Origin != document.Origin {
 		return r.parse(kept)
 	}
-	main := install.Layer(facts.MainFile)
-	document := config.Document{Origin: main.Path, Text: fmt.Sprintf("role: %s\n", install.Layout.Role)}
 	if len(main.Settings) > 0 {
 		document.Text += string(main.Settings.YAML())
 	}
 	r.host.State.Seen = map[string]string{}
 	r.supersede(document)
-	return r.parse(document)
+	earlier, unkept := config.Parse(kept)
+	if err := r.parse(document); err != nil || unkept != nil {
+		return err
+	}
+	return r.parse(r.file.WithVersion(earlier.Version, cmp.Or(earlier.Artifact.Source...), earlier.Artifact.SHA256))
 }
 
 func (r *run) retarget(target Target) error {
 	if r.file.HoldRunning {
 		return report.Failf(report.Invalid, "%s sets hold-running, so no version can replace the one that runs", r.file.Document.Origin).
 			Fixf("apply the file without it first")
+	}
+	if isOther := target.Version != cmp.Or(r.file.Version, r.host.Receipt.Version); isOther && r.file.Artifact.SHA256 != "" && target.SHA256 == "" {
+		return report.Failf(report.Invalid, "%s pins its release with artifact.sha256, and %s has no pin", r.file.Document.Origin, target.Version).
+			Fixf("give --sha256, as `rkeboot bundle` printed it for that release")
 	}
 	return r.parse(r.file.WithVersion(target.Version, target.Source, target.SHA256))
 }

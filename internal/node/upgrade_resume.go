@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,6 +27,7 @@ func (r *run) resume(ctx context.Context) error {
 	if err := record.Redo.Finish(); err != nil { // before anything is read
 		return err
 	}
+	record.Kubeconfig = cmp.Or(r.Kubeconfig, record.Kubeconfig)
 	earlier := newRun(r.out, Options{Overwrite: true})
 	defer earlier.close()
 	parse := func(context.Context) error { return earlier.parse(record.File) }
@@ -52,7 +54,10 @@ func (r *run) carryOn(ctx context.Context, t *upgrade.Transaction) error {
 			return t.Close(ctx)
 		}
 		return nil
-	case upgrade.RollingBack:
+	}
+	if err := t.Regain(ctx); err != nil {
+		return err
+	} else if t.Phase == upgrade.RollingBack {
 		return r.rollBack(ctx, t, report.Failf(report.NotUp, "%s", t.Failure))
 	}
 

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/rkeboot/rkeboot/internal/artifact"
+	"github.com/rkeboot/rkeboot/internal/cluster"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/facts"
 	"github.com/rkeboot/rkeboot/internal/report"
@@ -28,9 +29,23 @@ func (r *run) readControlPlane(ctx context.Context) error {
 func (r *run) readNodes(ctx context.Context, kubeconfig string) error {
 	p, versions := r.plan, &r.plan.Versions
 	stays := p.Release != nil && p.Release.Version == versions.Current
-	versions.Nodes, versions.Unread = facts.ReadNodes(ctx, p.Layout(), kubeconfig, p.Layout().Role == distro.Server && !stays)
+	var client *cluster.Client
+	if client, versions.Unread = r.nodeReader(kubeconfig); versions.Unread == nil {
+		versions.Nodes, versions.Unread = facts.ReadNodes(ctx, client, p.Layout().Role == distro.Server && !stays)
+	}
 	r.result.ControlPlaneVersion = versions.ControlPlane()
 	return versions.Unread
+}
+
+// nodeReader connects with the given credential, else with one of the node's own.
+func (r *run) nodeReader(kubeconfig string) (*cluster.Client, error) {
+	layout := r.plan.Layout()
+	if text, planned := r.file.Files[kubeconfig]; planned {
+		return cluster.ConnectText(text)
+	} else if layout.Role == distro.Agent { // a kubelet may read no Node but its own
+		return cluster.Connect(cmp.Or(kubeconfig, layout.ProxyKubeconfig()))
+	}
+	return cluster.Connect(cmp.Or(kubeconfig, layout.Kubeconfig()))
 }
 
 // settleVersion finds the release to run and completes the plan with it. The
@@ -77,16 +92,16 @@ func (r *run) currentVersion(ctx context.Context, installed distro.Version) dist
 	return p.Versions.Current
 }
 
-// joinsBlind reports whether an agent is about to join a control plane whose
-// version it could not read.
-func (r *run) joinsBlind() bool {
-	return r.plan.Layout().Role == distro.Agent && !r.plan.Before.Joined() && len(r.plan.Versions.Nodes) == 0
+// startsBlind reports whether an agent is about to run a version that it could
+// not compare with the control plane's.
+func (r *run) startsBlind() bool {
+	p := r.plan
+	return p.Layout().Role == distro.Agent && (!p.Before.Joined() || p.Upgrades) && len(p.Versions.Nodes) == 0
 }
 
-// waitAndJudgeSkew is [run.wait] for such an agent. Too new a one may also never come up.
-func (r *run) waitAndJudgeSkew(ctx context.Context) error {
+// judgeSkew does so after the start, which ended with err. Too new an agent may also never come up.
+func (r *run) judgeSkew(ctx context.Context, err error) error {
 	p := r.plan
-	err := r.wait(ctx)
 	_ = r.readNodes(ctx, "") // without a credential yet, the next run judges
 	servers := p.Versions.ControlPlane()
 	if servers.IsZero() || p.Release.Version.Minor <= servers.Minor {

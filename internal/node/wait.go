@@ -25,7 +25,7 @@ const (
 func (r *run) wait(ctx context.Context) error {
 	wait := r.file.Wait
 	if wait.For == config.WaitNone {
-		return nil
+		return r.awaitInvocation(ctx)
 	}
 	waiting, stop := context.WithTimeout(ctx, wait.Timeout)
 	defer stop()

@@ -90,7 +90,8 @@ func (p *Plan) clusterAddresses() []string {
 	for _, key := range []string{"cluster-cidr", "service-cidr", "node-ip", "node-external-ip", "advertise-address", "tls-san"} {
 		addresses = append(addresses, settings.List(key)...)
 	}
-	addresses = append(addresses, p.Host.NodeSubnets(settings.List("node-ip"))...)
+	network, _ := facts.ReadNetwork() // the check default-route reports the error
+	addresses = append(addresses, network.Subnets(settings.List("node-ip"))...)
 	if server, err := url.Parse(settings.String("server")); err == nil && server.Host != "" {
 		addresses = append(addresses, server.Hostname())
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/facts"
-	"github.com/rkeboot/rkeboot/internal/host"
 	"github.com/rkeboot/rkeboot/internal/report"
 )
 
@@ -35,8 +34,9 @@ func (p *Plan) guard() {
 	for _, install := range p.Host.Installs {
 		p.guardIdentity(install)
 	}
-	if p.Before.Joined() {
-		p.guardFrozenKeys()
+	p.State.Identity = p.identity(p.After)
+	if before := p.identityInCluster(); before != nil {
+		p.guardFrozenKeys(before, p.State.Identity)
 	}
 }
 
@@ -50,31 +50,49 @@ func (p *Plan) guardIdentity(install facts.Install) {
 				Fixf("leave artifact.prefix out; %s", startAfresh))
 		}
 	case !install.Joined() && had.Unit() == p.Host.State.Unit:
-		p.Retire = append(p.Retire, had.Unit())
+		p.Retire, p.State.Unit = append(p.Retire, had.Unit()), had.Unit() // until it is stopped
 	default:
 		p.refuse("identity", report.Foundf(report.Fail, "this host is a node already (%s %s), and the file asks for another (%s %s)",
 			had.Distro, had.Role, wanted.Distro, wanted.Role).Fixf(startAfresh))
 	}
 }
 
-func (p *Plan) guardFrozenKeys() {
-	before, after := p.identity(p.Before), p.identity(p.After)
-	for _, key := range distro.Keys {
-		if !key.Is(distro.Frozen) || config.Same(key.Name, before, after) {
-			continue
+func (p *Plan) guardFrozenKeys(before, after config.Settings) {
+	for _, key := range keysOf(before, after) {
+		if !config.Same(key, before, after) {
+			p.refuse("identity", report.Foundf(report.Fail, "%s cannot change on a node that has run: from %q to %q",
+				key, before.Shown().List(key), after.Shown().List(key)).Fixf("keep the old value; %s", startAfresh))
 		}
-		// Undoing someone's edit of what rkeboot wrote is a repair.
-		if p.Host.State.Owns(p.Layout().Distro.ConfigFile()+"#"+key.Name, host.Digest(spelling(p.File.Settings, key.Name))) {
-			continue
-		}
-		p.refuse("identity", report.Foundf(report.Fail, "%s cannot change on a node that has run: from %q to %q",
-			key.Name, before.Shown().List(key.Name), after.Shown().List(key.Name)).Fixf("keep the old value; %s", startAfresh))
 	}
 }
 
-// identity spells out the defaults, so that writing one down is no change.
+// identityInCluster is nil for a node that has not joined. The files on disk
+// tell it only if the unit runs on them, or no run has recorded it: someone
+// may have edited them since.
+func (p *Plan) identityInCluster() config.Settings {
+	identity, setup := maps.Clone(p.Host.State.Identity), p.Before
+	setup.Layout.DataDir = identity.String("data-dir")
+	if identity == nil || p.Host.State.Unit != p.Layout().Unit() || !setup.Joined() || p.Unit().Up() && !p.Drifted {
+		identity, setup = p.identity(p.Before), p.Before
+	}
+	if !setup.Joined() {
+		return nil
+	}
+	// The host may have been renamed. Upstream takes its name as it is, unless one of these is set.
+	namedOtherwise := setup.Settings.Bool("with-node-id") || setup.Settings.Bool("node-name-from-cloud-provider-metadata") || setup.Settings.Has("cloud-provider-name")
+	if name := setup.RegisteredName(); name != "" && !namedOtherwise {
+		identity["node-name"] = []string{name}
+	}
+	return identity
+}
+
+// identity is the frozen keys with their defaults, so that writing one down is no change.
 func (p *Plan) identity(setup facts.Setup) config.Settings {
-	settings := maps.Clone(setup.Settings.WithDefaults(setup.Layout.Distro))
+	settings := setup.Settings.WithDefaults(setup.Layout.Distro)
+	maps.DeleteFunc(settings, func(name string, _ []string) bool {
+		key, _ := distro.KeyNamed(name)
+		return !key.Is(distro.Frozen)
+	})
 	settings["node-name"] = []string{setup.NodeName(p.Host.Hostname)}
 	settings["data-dir"] = []string{setup.Layout.DataDir}
 	if settings.Has("datastore-endpoint") { // its credentials may rotate

@@ -19,7 +19,7 @@ const FirstBootUnit = "rkeboot.service"
 type Additions struct {
 	// Program is the rkeboot to install; nil for the one that runs.
 	Program []byte
-	// HasSelf says that [ImageSelf] already is the one that runs.
+	// HasSelf says that [SelfPath] already is the one that runs.
 	HasSelf bool
 	// FirstBoot adds [FirstBootUnit], which stands back once a run has left the file Verdict.
 	FirstBoot bool
@@ -35,7 +35,7 @@ func Image(file *config.File, h *facts.Host, layout distro.Layout, additions Add
 	}
 	p.guardImage()
 
-	self := ImageSelf(h)
+	self := SelfPath(h)
 	if additions.Program != nil {
 		p.write(Change{Path: self, Data: additions.Program, Mode: program})
 	} else if !additions.HasSelf {
@@ -52,8 +52,8 @@ func Image(file *config.File, h *facts.Host, layout distro.Layout, additions Add
 	return p
 }
 
-// ImageSelf is where user-data expects rkeboot, whatever other copy a system has.
-func ImageSelf(h *facts.Host) string {
+// SelfPath is where user-data expects rkeboot, whatever other copy a system has.
+func SelfPath(h *facts.Host) string {
 	if usual := "/usr/local/bin/rkeboot"; !h.ReadOnly(usual) {
 		return usual
 	}
@@ -74,7 +74,7 @@ func (p *Plan) guardImage() {
 
 // nodeTrace returns a file that only a node has; "" if there is none.
 func (p *Plan) nodeTrace() string {
-	traces := []string{distro.NodePasswordFile, facts.States.Path(), "/etc/rancher/agent/cattle-id"}
+	traces := []string{distro.NodePasswordFile, facts.States.Path(), distro.SystemAgentID}
 	layouts := []distro.Layout{p.Layout()}
 	for _, install := range p.Host.Installs {
 		layouts = append(layouts, install.Layout)

@@ -62,6 +62,15 @@ func (p *Plan) startedWith(unit svc.Unit) facts.Start {
 	return then
 }
 
+func (p *Plan) noteDrift() {
+	p.Rejoins = p.Before.JoinDigest() != p.After.JoinDigest()
+	if unit := p.Unit(); unit.Running() {
+		then := p.startedWith(unit)
+		p.Drifted = len(then.Changes(p.Host.StartOf(p.Before, p.UserFiles()))) > 0
+		p.Rejoins = p.Rejoins || then.Join != "" && then.Join != p.After.JoinDigest()
+	}
+}
+
 func (p *Plan) changesSinceStart() []string {
 	changed := p.State.Start.Changes(p.Host.StartOf(p.After, p.UserFiles()))
 	if p.Release.Work.Program() {

@@ -35,6 +35,10 @@ type Plan struct {
 	Start  bool
 	// Upgrades says that a joined node changes version.
 	Upgrades bool
+	// Drifted says that the running unit's files changed since it started, before this plan.
+	Drifted bool
+	// Rejoins says that the server or the token changes, by this plan or by such an edit.
+	Rejoins bool
 	// RestartFor lists the files that changed since the running unit started.
 	RestartFor []string
 
@@ -60,6 +64,7 @@ func Configure(file *config.File, h *facts.Host, layout distro.Layout, overwrite
 		step()
 		p.After = p.future.Setup(layout)
 	}
+	p.noteDrift()
 	p.guard()
 	return p
 }

@@ -1,9 +1,9 @@
 package plan_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -20,6 +20,7 @@ import (
 	"github.com/rkeboot/rkeboot/internal/host"
 	"github.com/rkeboot/rkeboot/internal/plan"
 	"github.com/rkeboot/rkeboot/internal/svc"
+	"github.com/rkeboot/rkeboot/test/unit"
 )
 
 const (
@@ -32,16 +33,12 @@ const (
 	upstreamEnv = unitFile + ".env"
 )
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1") // the same cases in every run, unless the command line says otherwise
-	m.Run()
-}
-
 // machine is a directory of files with a pretended unit.
 type machine struct {
 	t    interface{ Fatal(...any) }
 	root host.Root
 	unit svc.Unit
+	role distro.Role // of that unit
 }
 
 func newMachine(t *testing.T) *machine {
@@ -74,7 +71,9 @@ func (m *machine) restart() {
 func (m *machine) host() *facts.Host {
 	h, err := facts.ReadHost(context.Background(), m.root, nil)
 	m.must(err)
-	h.Install(distro.K3s).Units[distro.Agent] = m.unit
+	k3s := &h.Installs[slices.Index(distro.All, distro.K3s)]
+	k3s.Layout.Role = cmp.Or(m.role, distro.Agent)
+	k3s.Units[k3s.Layout.Role] = m.unit
 	return h
 }
 
@@ -110,6 +109,7 @@ func (m *machine) apply(text string, overwrite bool) {
 	m.commit(p, len(p.Changes))
 	if p.State.Replaced = nil; p.Starts() {
 		m.unit = svc.Unit{Active: "active", Enabled: true, Invocation: m.unit.Invocation + "+"}
+		m.role = p.Layout().Role
 		h := m.host()
 		p.State.Start = h.StartOf(h.Files.Setup(p.Layout()), p.UserFiles())
 		p.State.Start.Invocation = m.unit.Invocation
@@ -132,7 +132,7 @@ func TestApplyingAPlanLeavesAnEmptyOne(t *testing.T) {
 		return text + fmt.Sprintf("prepare-host: %t\n", rapid.Bool().Draw(t, "prepare"))
 	})
 	m := newMachine(t)
-	rapid.Check(t, func(t *rapid.T) {
+	unit.Property(t, func(t *rapid.T) {
 		m.t = t
 		interrupted := m.plan(anyFile.Draw(t, "interrupted"), false)
 		m.commit(interrupted, rapid.IntRange(0, len(interrupted.Changes)).Draw(t, "changes made"))
@@ -255,6 +255,33 @@ func TestANodeThatHasRunKeepsItsIdentity(t *testing.T) {
 		if got := m.plan(file, true).Refusals; len(got) > 0 != refused {
 			t.Errorf("%sgives %v", file, got)
 		}
+	}
+}
+
+func TestADropInCannotChangeTheIdentityEither(t *testing.T) {
+	const edit = "/etc/rancher/k3s/config.yaml.d/edit.yaml"
+	for _, text := range []string{"data-dir: /data", "node-name: another"} {
+		m := newMachine(t)
+		m.apply(agent, false)
+		m.write(credential, "")
+		m.write(edit, text)
+		if p := m.plan(agent, false); len(p.Refusals) != 1 || p.Refusals[0].ID != "identity" || !p.Drifted {
+			t.Errorf("%s gives %v", text, p.Refusals)
+		}
+		m.write(edit, "token: another")
+		if p := m.plan(strings.Replace(agent, "token:", "#", 1), false); len(p.Refusals) > 0 || !p.Rejoins {
+			t.Errorf("another token gives %v, and rejoins %t", p.Refusals, p.Rejoins)
+		}
+	}
+}
+
+func TestAChangeOfRoleSurvivesACrash(t *testing.T) {
+	m := newMachine(t)
+	m.apply(agent, false)
+	p := m.plan(agent+"role: server\n", false)
+	m.commit(p, len(p.Changes))
+	if again := m.plan(agent+"role: server\n", false); len(again.Refusals) > 0 || len(again.Retire) != 1 {
+		t.Errorf("the next run stops %q and refuses for %v", again.Retire, again.Refusals)
 	}
 }
 

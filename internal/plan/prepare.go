@@ -63,7 +63,7 @@ func (p *Plan) planPreparation() {
 	if p.After.Settings.String("profile") != "" && p.Layout().Role != distro.Agent {
 		const users = "/etc/sysusers.d/rkeboot-etcd.conf"
 		p.own(users, "u etcd - \"etcd\"\n")
-		if !p.hasEntry("/etc/passwd", "etcd") || !p.hasEntry("/etc/group", "etcd") {
+		if !p.future.HasAccount("etcd") {
 			p.Preparation.Commands = append(p.Preparation.Commands, []string{"systemd-sysusers", users})
 		}
 	}
@@ -113,10 +113,6 @@ func (p *Plan) planSysctls() {
 // Hardened reports whether the kubelet will demand [KubeletSysctls].
 func (p *Plan) Hardened() bool {
 	return strings.HasPrefix(p.After.Settings.String("profile"), "cis") || p.After.Settings.Bool("protect-kernel-defaults")
-}
-
-func (p *Plan) hasEntry(database, name string) bool {
-	return strings.Contains("\n"+string(p.future.Read(database).Data), "\n"+name+":")
 }
 
 func (p *Plan) fapolicydRules() string {

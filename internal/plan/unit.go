@@ -51,10 +51,7 @@ func (p *Plan) planSelf() string {
 	if dir := p.future.DirHolding("rkeboot", SelfDirs); dir != "" {
 		return path.Join(dir, "rkeboot")
 	}
-	p.Self = "/usr/local/bin/rkeboot"
-	if p.Host.ReadOnly(p.Self) {
-		p.Self = "/opt/bin/rkeboot"
-	}
+	p.Self = SelfPath(p.Host)
 	return p.Self
 }
 

@@ -25,7 +25,7 @@ type endpoint struct {
 func endpointsFor(registries *config.Registries, host string, noDefault bool) []endpoint {
 	registries = cmp.Or(registries, &config.Registries{})
 	mirror, mirrored := registries.Mirrors[host]
-	if !mirrored {
+	if !mirrored && !SkipsWildcard(registries, host) {
 		mirror, mirrored = registries.Mirrors["*"]
 	}
 	var endpoints []endpoint
@@ -47,6 +47,12 @@ func endpointsFor(registries *config.Registries, host string, noDefault bool) []
 		endpoints = append(endpoints, origin)
 	}
 	return endpoints
+}
+
+// SkipsWildcard reports whether a registry's own settings keep its pulls from the "*" mirror.
+func SkipsWildcard(registries *config.Registries, host string) bool {
+	_, named := registries.Mirrors[host]
+	return !named && len(registries.Mirrors["*"].Endpoint) > 0 && registries.Configs[host] != config.RegistryConfig{}
 }
 
 func newEndpoint(registries *config.Registries, address string) (endpoint, bool) {

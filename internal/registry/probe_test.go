@@ -26,6 +26,7 @@ func TestEndpoints(t *testing.T) {
 		{"mirrors: {docker.io: {endpoint: [a.test/v2/proxy]}}", "docker.io", true, []string{"https://a.test/v2/proxy"}},
 		{"mirrors: {'*': {endpoint: [a.test]}}", "q.test", false, []string{"https://a.test/v2", "https://q.test/v2"}},
 		{"mirrors: {'*': {endpoint: [a.test]}, q.test: {}}", "q.test", false, []string{"https://q.test/v2"}},
+		{"{mirrors: {'*': {endpoint: [a.test]}}, configs: {q.test: {auth: {username: u}}}}", "q.test", false, []string{"https://q.test/v2"}},
 		{"mirrors: {q.test: {endpoint: [q.test]}}", "q.test", false, []string{"https://q.test/v2"}},
 	} {
 		var got []string
@@ -73,20 +74,20 @@ func TestMissing(t *testing.T) {
 		want                            string // "" if the image is found
 		unsure                          bool
 	}{
-		"rewrite":             {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, TRUST}`},
-		"path":                {mirror: `endpoint: ["https://HOST/v2/project"]`, configs: `"HOST": {LOGIN, TRUST}`},
-		"second endpoint":     {mirror: `endpoint: ["DOWN", "https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, TRUST}`},
-		"wildcard settings":   {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"*": {LOGIN, TRUST}`, want: "unknown authority"},
-		"no verification":     {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, tls: {insecure_skip_verify: true}}`},
-		"login in one":        {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {auth: {auth: cm9ib3QkcHVsbDpzZWNyZXQ=}, TRUST}`},
-		"system registry":     {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, TRUST}`, systemRegistry: "DOWN"},
-		"no rewrite":          {mirror: `endpoint: ["https://HOST"]`, configs: `"HOST": {LOGIN, TRUST}`, want: "has no rancher/pause:3.6"},
-		"no login":            {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {TRUST}`, want: "wants a login"},
-		"wrong password":      {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {auth: {username: robot$pull, password: x}, TRUST}`, want: "refuses the login"},
-		"keyed by the source": {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `docker.io: {LOGIN, TRUST}`, want: "unknown authority"},
-		"absent CA":           {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, tls: {ca_file: /absent}}`, want: "/absent is missing"},
-		"down":                {mirror: `endpoint: ["DOWN"]`, want: "does not answer", unsure: true},
-		"the other is down":   {mirror: `endpoint: ["https://HOST", "DOWN"]`, configs: `"HOST": {LOGIN, TRUST}`, want: "has no", unsure: true},
+		"rewrite":               {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, TRUST}`},
+		"path":                  {mirror: `endpoint: ["https://HOST/v2/project"]`, configs: `"HOST": {LOGIN, TRUST}`},
+		"second endpoint":       {mirror: `endpoint: ["DOWN", "https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, TRUST}`},
+		"wildcard settings":     {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"*": {LOGIN, TRUST}`, want: "unknown authority"},
+		"no verification":       {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, tls: {insecure_skip_verify: true}}`},
+		"login in one":          {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {auth: {auth: cm9ib3QkcHVsbDpzZWNyZXQ=}, TRUST}`},
+		"system registry":       {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, TRUST}`, systemRegistry: "DOWN"},
+		"no rewrite":            {mirror: `endpoint: ["https://HOST"]`, configs: `"HOST": {LOGIN, TRUST}`, want: "has no rancher/pause:3.6"},
+		"no login":              {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {TRUST}`, want: "wants a login"},
+		"wrong password":        {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {auth: {username: robot$pull, password: x}, TRUST}`, want: "refuses the login"},
+		"keyed by another name": {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `other.test: {LOGIN, TRUST}`, want: "unknown authority"},
+		"absent CA":             {mirror: `endpoint: ["https://HOST"], REWRITE`, configs: `"HOST": {LOGIN, tls: {ca_file: /absent}}`, want: "/absent is missing"},
+		"down":                  {mirror: `endpoint: ["DOWN"]`, want: "does not answer", unsure: true},
+		"the other is down":     {mirror: `endpoint: ["https://HOST", "DOWN"]`, configs: `"HOST": {LOGIN, TRUST}`, want: "has no", unsure: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			text := fill.Replace(fmt.Sprintf(`{mirrors: {"*": {%s}}, configs: {%s}}`, test.mirror, test.configs))

@@ -72,3 +72,12 @@ func (fs Findings) Text() string {
 	}
 	return b.String()
 }
+
+// Warning is the finding on one line.
+func (f Finding) Warning() string {
+	text := f.ID + ": " + f.Observed
+	if f.Fix != "" {
+		text += " (fix: " + f.Fix + ")"
+	}
+	return text
+}

@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rkeboot/rkeboot/internal/svc"
+	"github.com/rkeboot/rkeboot/test/unit"
 )
 
 func TestServiceReadsAUnitAndItsDropIn(t *testing.T) {
@@ -34,7 +35,7 @@ func TestParseEnvironment(t *testing.T) {
 }
 
 func TestTextStaysTextInAnEnvironmentFile(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	unit.Property(t, func(t *rapid.T) {
 		value := rapid.StringOf(rapid.RuneFrom([]rune("aB=\"'\\$`#\n %"))).Draw(t, "value")
 		file := svc.EditEnvironment([]byte("# mine\nKEEP=1\nGONE=2\nSET=3"), []string{"GONE"}, svc.Environment{"SET": value})
 		if diff := cmp.Diff(svc.Environment{"KEEP": "1", "SET": value}, svc.ParseEnvironment(file)); diff != "" {
@@ -44,15 +45,15 @@ func TestTextStaysTextInAnEnvironmentFile(t *testing.T) {
 }
 
 func TestTextStaysTextInACommand(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	unit.Property(t, func(t *rapid.T) {
 		args := []string{"/bin/k3s", rapid.StringOf(rapid.RuneFrom([]rune("aN\"'\\${}%; "))).Draw(t, "argument")}
-		unit, err := svc.WithCommand([]byte("[Service]\nExecStart=/bin/old\n"), args)
+		text, err := svc.WithCommand([]byte("[Service]\nExecStart=/bin/old\n"), args)
 		var service svc.Service
-		if err != nil || service.Read("k3s", "unit", unit) != nil {
-			t.Fatal(err, string(unit))
+		if err != nil || service.Read("k3s", "unit", text) != nil {
+			t.Fatal(err, string(text))
 		}
 		if diff := cmp.Diff(args, service.Args(nil)); diff != "" {
-			t.Fatal(diff, string(unit))
+			t.Fatal(diff, string(text))
 		}
 	})
 }

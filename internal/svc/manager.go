@@ -170,3 +170,33 @@ func (m *Manager) Retire(ctx context.Context, name string) error {
 	})
 	return errors.Join(err, m.Stop(ctx, name))
 }
+
+// Stop waits until a unit has stopped, and leaves no failure on its record.
+func (m *Manager) Stop(ctx context.Context, name string) error {
+	return m.call(ctx, "stop "+name, func(c *dbus.Conn) error {
+		done := make(chan string, 1)
+		if _, err := c.StopUnitContext(ctx, name, "replace", done); err != nil {
+			return err
+		}
+		select {
+		case <-done:
+			_ = c.ResetFailedUnitContext(ctx, name) // a unit that ended well may be unloaded by now
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+}
+
+// Active returns those of the named units that run or are starting. It is one
+// call, and unlike [Manager.Unit] it makes systemd load nothing.
+func (m *Manager) Active(ctx context.Context, names ...string) (active []string, err error) {
+	err = m.call(ctx, "list units", func(c *dbus.Conn) error {
+		units, err := c.ListUnitsByPatternsContext(ctx, []string{"active", "activating", "reloading"}, names)
+		for _, unit := range units {
+			active = append(active, unit.Name)
+		}
+		return err
+	})
+	return active, err
+}

@@ -22,7 +22,7 @@ import (
 
 // sharedFiles are those that any kubelet and its network plugins write.
 var sharedFiles = []string{
-	"/run/flannel", "/run/calico", "/etc/cni", "/opt/cni/bin", "/var/lib/cni", "/var/lib/calico", "/var/log/pods", "/var/log/containers", "/var/log/calico",
+	"/run/flannel", "/run/calico", "/var/lib/cni", "/var/lib/calico", "/var/log/pods", "/var/log/containers", "/var/log/calico",
 }
 
 // preparedDirs are where prepare-host and bake put files. An image keeps no state that lists them.
@@ -40,7 +40,7 @@ func (r *run) planFiles() {
 	r.planShared()
 	r.planOwned()
 	for _, s := range r.sites {
-		r.planDeletion(append([]string{s.layout.Distro.ConfigDir()}, s.programFiles()...), nil)
+		r.planDeletion(append([]string{s.layout.Distro.ConfigDir()}, s.programFiles()...), r.snapshotsAreSafe)
 		if s.RPM {
 			r.add("erase the RPMs of "+s.layout.Distro.Title, func(ctx context.Context) error { return erasePackages(ctx, s.layout) })
 		}
@@ -53,7 +53,7 @@ func (r *run) planFiles() {
 	}
 	r.planDeletion(slices.DeleteFunc(host.Live.List(host.StateDir, "*"), func(name string) bool {
 		return name == replacedDir || slices.Contains(lastState, name)
-	}), nil)
+	}), r.snapshotsAreSafe)
 	if len(r.steps) > before || len(existing(lastState...)) > 0 {
 		r.add("reload systemd", r.units.Reload)
 	}
@@ -85,7 +85,7 @@ func (r *run) planShared() {
 	}
 	for _, s := range r.sites {
 		if s.Ran {
-			names = append(names, s.kubeletEntries()...)
+			names = slices.Concat(names, s.kubeletEntries(), s.layout.Distro.CNIDirs)
 		}
 	}
 	r.planDeletion(names, r.alone)

@@ -41,7 +41,7 @@ func (r *run) planDeparture() {
 	if !ok || !node.Joined() || r.record.Left {
 		return
 	}
-	d := &departure{run: r, node: node, name: nodeName(node, r.host.Hostname)}
+	d := &departure{run: r, node: node, name: cmp.Or(node.RegisteredName(), node.NodeName(r.host.Hostname))}
 	if kept, err := config.Parse(r.host.State.Kept); err == nil {
 		d.kubeconfig, d.allowed = kept.Kubeconfig, kept.Upgrade
 	}
@@ -66,16 +66,6 @@ func (r *run) planDeparture() {
 	}
 	r.departure = d
 	r.result.Steps = append(r.result.Steps, text)
-}
-
-// nodeName trusts the kubelet's certificate, which also has a with-node-id suffix.
-func nodeName(node facts.Install, hostname string) string {
-	if kubelet, err := cluster.Connect(node.Layout.KubeletKubeconfig()); err == nil {
-		if name, err := kubelet.OwnName(); err == nil {
-			return name
-		}
-	}
-	return node.NodeName(hostname)
 }
 
 func (d *departure) isServer() bool { return d.node.HasServed() }

@@ -59,7 +59,7 @@ func (d *departure) leaveServers(ctx context.Context) error {
 }
 
 func (d *departure) takeTurn(ctx context.Context) error {
-	if err := d.api.Grant(ctx); err != nil {
+	if err := d.api.OpenNamespace(ctx); err != nil {
 		return err
 	}
 	// Without the Node's UID the turn outlasts the Node, until etcd has caught up.

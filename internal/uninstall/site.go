@@ -46,7 +46,7 @@ func (r *run) footprintOf(install facts.Install) facts.Footprint {
 		Ran:         install.InUse() || host.Live.Exists(layout.ContainerdLog()),
 		DataDir:     layout.DataDir,
 		KubeletDir:  "/var/lib/kubelet",
-		SnapshotDir: path.Join("/", cmp.Or(settings.String("etcd-snapshot-dir"), layout.Data(defaultSnapshots))),
+		SnapshotDir: path.Join("/", cmp.Or(settings.String("etcd-snapshot-dir"), layout.SnapshotsDir())),
 	}
 	for _, arg := range settings["kubelet-arg"] {
 		if dir, ok := strings.CutPrefix(strings.TrimLeft(arg, "-"), "root-dir="); ok && path.IsAbs(dir) {
@@ -55,7 +55,7 @@ func (r *run) footprintOf(install facts.Install) facts.Footprint {
 	}
 	// The token also opens snapshots in S3, and an external datastore.
 	elsewhere := install.HasServed() && (settings.Bool("etcd-s3") || settings.String("datastore-endpoint") != "")
-	if elsewhere || holdsAnything(f.SnapshotDir) || holdsAnything(layout.Data(defaultSnapshots)) {
+	if elsewhere || holdsAnything(f.SnapshotDir) || holdsAnything(layout.SnapshotsDir()) {
 		name := "saved-" + time.Now().UTC().Format("20060102T150405Z")
 		f.SavedDir = f.DataDir + "-" + name
 		if resolve(f.DataDir) != f.DataDir || r.host.MountOf(f.DataDir) == f.DataDir { // a rename cannot leave the disk

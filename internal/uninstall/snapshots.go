@@ -10,19 +10,17 @@ import (
 	"github.com/rkeboot/rkeboot/internal/host"
 )
 
-const defaultSnapshots = "server/db/snapshots"
-
 // planData saves a server's snapshots, and deletes its data only if that worked.
 func (r *run) planData(s site) {
-	var unsaved error
 	if s.SavedDir != "" && !r.Purge {
 		r.keep(s.SavedDir, "the snapshots, and the token that opens them")
-		if s.SnapshotDir != s.layout.Data(defaultSnapshots) && !r.endangered(s, s.SnapshotDir) && holdsAnything(s.SnapshotDir) {
+		if s.SnapshotDir != s.layout.SnapshotsDir() && !r.endangered(s, s.SnapshotDir) && holdsAnything(s.SnapshotDir) {
 			r.keep(s.SnapshotDir, "the snapshots of etcd-snapshot-dir")
 		}
 		r.add("move the snapshots and the token to "+s.SavedDir, func(context.Context) error {
-			if unsaved = r.saveSnapshots(s); unsaved != nil {
-				return fmt.Errorf("%s stays, as its snapshots could not be saved: %w", s.DataDir, unsaved)
+			if err := r.saveSnapshots(s); err != nil {
+				r.unsaved = true
+				return fmt.Errorf("%s stays, as its snapshots could not be saved: %w", s.DataDir, err)
 			}
 			return nil
 		})
@@ -33,14 +31,16 @@ func (r *run) planData(s site) {
 	} else if holdsAnything(volumes) && s.Ran {
 		r.keep(volumes, "the data of local-path volumes")
 	}
-	r.planDeletion(entries, func() bool { return unsaved == nil })
+	r.planDeletion(entries, r.snapshotsAreSafe)
 }
+
+func (r *run) snapshotsAreSafe() bool { return !r.unsaved }
 
 // endangered reports whether deleting the data would take dir with it.
 func (r *run) endangered(s site, dir string) bool {
 	doomed := append(s.dataEntries(), s.layout.Distro.ConfigDir(), host.StateDir)
-	return r.host.MountOf(dir) == r.host.MountOf(s.DataDir) && slices.ContainsFunc(doomed, func(entry string) bool {
-		return within(resolve(dir), path.Join(resolve(path.Dir(entry)), path.Base(entry)))
+	return slices.ContainsFunc(doomed, func(entry string) bool {
+		return r.host.MountOf(dir) == r.host.MountOf(path.Dir(entry)) && within(resolve(dir), path.Join(resolve(path.Dir(entry)), path.Base(entry)))
 	})
 }
 
@@ -61,7 +61,7 @@ func (r *run) saveSnapshots(s site) error {
 	if err := batch.Commit(); err != nil {
 		return err
 	}
-	for _, move := range []struct{ from, to string }{{s.layout.Data(defaultSnapshots), "snapshots"}, {s.SnapshotDir, "etcd-snapshot-dir"}} {
+	for _, move := range []struct{ from, to string }{{s.layout.SnapshotsDir(), "snapshots"}, {s.SnapshotDir, "etcd-snapshot-dir"}} {
 		if holdsAnything(move.from) && r.endangered(s, move.from) {
 			if err := os.Rename(resolve(move.from), path.Join(s.SavedDir, move.to)); err != nil {
 				return err

@@ -13,14 +13,11 @@ import (
 	"github.com/rkeboot/rkeboot/internal/cilium"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/host"
+	"github.com/rkeboot/rkeboot/internal/plan"
 )
 
-const (
-	// bootUnit applies the file at each boot of an image without cloud-init.
-	bootUnit = "rkeboot.service"
-	// runtimeDir is containerd's under both distributions.
-	runtimeDir = "/run/k3s"
-)
+// runtimeDir is containerd's under both distributions.
+const runtimeDir = "/run/k3s"
 
 // What kube-proxy and the bundled network plugins make, Cilium apart.
 var (
@@ -32,7 +29,7 @@ var (
 func (r *run) planUnits(ctx context.Context) error {
 	var names []string
 	if !r.StopOnly {
-		names = []string{bootUnit, distro.SystemAgentUnit}
+		names = []string{plan.FirstBootUnit, distro.SystemAgentUnit}
 	}
 	for _, d := range distro.All {
 		for _, role := range distro.Roles {
@@ -153,7 +150,7 @@ func unmountAll(dir string) error {
 // pods before it has written the new ones. The user's own manifests stay.
 func (r *run) planStaticPods() {
 	for _, s := range r.sites {
-		if !s.layout.Distro.Tarball { // there, files of these names can only be the user's
+		if !s.layout.Distro.Needs().StaticPods { // there, files of these names can only be the user's
 			continue
 		}
 		r.planDeletion(host.Live.List(s.layout.Data("agent/pod-manifests"),

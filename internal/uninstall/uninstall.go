@@ -83,6 +83,7 @@ type run struct {
 	sites     []site
 	departure *departure // nil if there is no cluster to tell
 	steps     []step
+	unsaved   bool // some snapshots could not be moved to safety
 	result    Result
 }
 
@@ -117,9 +118,8 @@ func (r *run) plan(ctx context.Context) (err error) {
 	}
 	r.findSites()
 	if !r.StopOnly {
-		// Without its data a server would not know that it has to leave etcd.
-		if disk := r.host.State.DataMount; disk != "" && r.host.MountOf(disk) != disk && !r.LocalOnly && !r.record.Left {
-			return report.Failf(report.Refused, "%s, which holds the data directory, is not mounted", disk).Fixf("mount it, or give --local-only if the disk is gone")
+		if err := r.requireData(); err != nil {
+			return err
 		}
 		r.planDeparture()
 	}
@@ -131,6 +131,24 @@ func (r *run) plan(ctx context.Context) (err error) {
 		r.planStaticPods()
 	} else {
 		r.planFiles()
+	}
+	return nil
+}
+
+// requireData refuses where the data directory is out of sight: a server would
+// not know that it has to leave etcd.
+func (r *run) requireData() error {
+	if r.LocalOnly || r.record.Left {
+		return nil
+	}
+	if disk := r.host.State.DataMount; disk != "" && r.host.MountOf(disk) != disk {
+		return report.Failf(report.Refused, "%s, which holds the data directory, is not mounted", disk).Fixf("mount it, or give --local-only if the disk is gone")
+	}
+	node, _ := r.host.Node()
+	for _, layer := range node.Layers {
+		if layer.Err != nil && !node.Joined() {
+			return report.Failf(report.Refused, "%s cannot be read, so the data directory is unknown: %v", layer.Path, layer.Err).Fixf("mend it, or give --local-only")
+		}
 	}
 	return nil
 }

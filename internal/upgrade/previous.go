@@ -74,5 +74,5 @@ func stageSame(batch *host.Batch, from, to string) error {
 	if batch.Link(file, to) == nil {
 		return nil
 	}
-	return stageCopy(batch, file, to)
+	return batch.Copy(file, to)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/rkeboot/rkeboot/internal/cluster"
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
+	"github.com/rkeboot/rkeboot/internal/facts"
 	"github.com/rkeboot/rkeboot/internal/host"
 )
 
@@ -72,7 +73,7 @@ func forget(root host.Root) error {
 
 // Status says what of an upgrade still bears on this node: an open
 // transaction, a cordon, a turn. It is empty if nothing does.
-func Status(ctx context.Context, root host.Root, layout distro.Layout) ([]string, error) {
+func Status(ctx context.Context, root host.Root, node facts.Setup) ([]string, error) {
 	record, err := Records.Load(root)
 	if err != nil {
 		return nil, err
@@ -84,7 +85,7 @@ func Status(ctx context.Context, root host.Root, layout distro.Layout) ([]string
 	if record.Cordon {
 		lines = append(lines, "rkeboot cordoned "+record.Node+" and will uncordon it")
 	}
-	turn, err := ownTurn(ctx, layout, record.Kubeconfig)
+	turn, err := ownTurn(ctx, node, record.Kubeconfig)
 	switch {
 	case turn != nil && turn.Failure != "":
 		lines = append(lines, fmt.Sprintf("%s keeps the turn of its failed %s (%s), which stops the others; `rkeboot upgrade --release %[1]s` frees it", turn.Node, turn.Purpose, turn.Failure))
@@ -96,16 +97,12 @@ func Status(ctx context.Context, root host.Root, layout distro.Layout) ([]string
 	return lines, nil
 }
 
-func ownTurn(ctx context.Context, layout distro.Layout, kubeconfig string) (*cluster.Turn, error) {
+func ownTurn(ctx context.Context, node facts.Setup, kubeconfig string) (*cluster.Turn, error) {
 	ctx, cancel := context.WithTimeout(ctx, briefly)
 	defer cancel()
-	name, err := kubeletName(layout)
+	api, err := Connect(node.Layout, kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	api, err := Connect(layout, kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	return api.TurnOf(ctx, name)
+	return api.TurnOf(ctx, node.RegisteredName())
 }

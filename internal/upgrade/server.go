@@ -15,6 +15,8 @@ const (
 	// quorumSurvives is the fewest etcd members that can spare one.
 	quorumSurvives = 3
 	shownBlockers  = 20
+	// election is how long an API may fail because another server has just gone down.
+	election = 15 * time.Second
 )
 
 // Grant has a server open the turns to the agents.
@@ -56,10 +58,18 @@ func (t *Transaction) health(ctx context.Context) (cluster.Health, error) {
 // hasPeers reports whether this is a server whose restart others must not
 // coincide with. One whose own API is down has none: it could never be mended.
 func (t *Transaction) hasPeers(ctx context.Context) bool {
-	if !t.isServer() {
+	if !t.isServer() || !t.wasUp {
 		return false
 	}
-	health, _ := t.health(ctx)
+	ctx, cancel := context.WithTimeout(ctx, election)
+	defer cancel()
+	var health cluster.Health
+	_ = cluster.Retry(ctx, func(ctx context.Context) (err error) {
+		if health, err = t.health(ctx); health != (cluster.Health{}) {
+			return nil
+		}
+		return err
+	})
 	return health.APIServers > 1 || health.Members > 1
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"time"
@@ -51,11 +50,11 @@ func stageSQLite(ctx context.Context, batch *host.Batch, database, dir string) e
 
 	// The log goes first: a database alone would look whole.
 	log := database + "-wal"
-	if err := host.IgnoreAbsent(stageCopy(batch, root.Path(log), path.Join(dir, path.Base(log)))); err != nil {
+	if err := host.IgnoreAbsent(batch.Copy(root.Path(log), path.Join(dir, path.Base(log)))); err != nil {
 		return err
 	}
 	// Closing any other descriptor of the database would drop the lock.
-	return stageFrom(batch, db, path.Join(dir, path.Base(database)))
+	return batch.CopyOpen(db, path.Join(dir, path.Base(database)))
 }
 
 func openLocked(ctx context.Context, name string, lock unix.Flock_t) (*os.File, error) {
@@ -73,27 +72,4 @@ func openLocked(ctx context.Context, name string, lock unix.Flock_t) (*os.File, 
 		}
 		time.Sleep(time.Millisecond)
 	}
-}
-
-func stageCopy(batch *host.Batch, file, name string) error {
-	from, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	return stageFrom(batch, from, name)
-}
-
-// stageFrom keeps the mode, and the time by which a receipt knows the file.
-func stageFrom(batch *host.Batch, from *os.File, name string) error {
-	info, err := from.Stat()
-	if err != nil {
-		return err
-	}
-	to, err := batch.Create(name, info.Mode().Perm())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close(), os.Chtimes(to.Name(), time.Time{}, info.ModTime()))
 }

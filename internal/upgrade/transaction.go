@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/rkeboot/rkeboot/internal/cluster"
@@ -33,6 +34,7 @@ type Transaction struct {
 	setup        facts.Setup // before the transaction
 	options      config.Upgrade
 	controlPlane []cluster.Node
+	wasUp        bool // the unit, when this run began
 
 	api  *cluster.Client
 	node cluster.Node
@@ -48,17 +50,15 @@ func Connect(layout distro.Layout, kubeconfig string) (*cluster.Client, error) {
 	return cluster.Connect(kubeconfig)
 }
 
-func kubeletName(layout distro.Layout) (string, error) {
-	kubelet, err := cluster.Connect(layout.KubeletKubeconfig())
-	if err != nil {
-		return "", err
-	}
-	return kubelet.OwnName()
-}
-
 // Reopen continues a stored transaction on a plan of the same host.
 func Reopen(out *report.Output, p *plan.Plan, record Record) *Transaction {
-	return &Transaction{Record: record, out: out, root: p.Host.Root, setup: p.Before, options: p.File.Upgrade, controlPlane: p.Versions.Of(distro.Server)}
+	if !p.Host.Root.Exists(record.Kubeconfig) { // it may have been in /run; the node's own will do
+		record.Kubeconfig = ""
+	}
+	return &Transaction{
+		Record: record, out: out, root: p.Host.Root, setup: p.Before,
+		options: p.File.Upgrade, controlPlane: p.Versions.Of(distro.Server), wasUp: p.Unit().Up(),
+	}
 }
 
 // Begin returns the transaction that a plan needs; nil if it needs none. One
@@ -70,8 +70,15 @@ func Begin(ctx context.Context, out *report.Output, p *plan.Plan, kubeconfig str
 	}
 	t := Reopen(out, p, open)
 	t.File, t.To, t.Invocation = p.File.Document, p.Release.Version, p.Unit().Invocation
-	t.Kubeconfig = cmp.Or(kubeconfig, open.Kubeconfig)
-	if open.Phase == Stranded {
+	if kubeconfig != "" {
+		if t.Kubeconfig, err = filepath.Abs(kubeconfig); err != nil {
+			return nil, err
+		}
+	}
+	if open.Phase == Stranded && t.To.Minor > open.To.Minor { // it would go with no turn and no snapshot
+		return nil, report.Failf(report.Blocked, "%s has not come back from its %s, so it may not go on to %s", open.Node, open.purpose(), t.To).
+			Fixf("mend it on v%d.%d first", open.To.Major, open.To.Minor)
+	} else if open.Phase == Stranded {
 		t.WasHealthy = false
 		return t, nil
 	}
@@ -81,12 +88,10 @@ func Begin(ctx context.Context, out *report.Output, p *plan.Plan, kubeconfig str
 	if !p.Upgrades && (len(p.RestartFor) == 0 || !p.Before.Joined() || !t.hasPeers(ctx)) {
 		return nil, nil
 	}
-	if t.Node, err = kubeletName(t.layout()); err != nil { // a server can do without a kubelet
-		t.Node = p.Before.NodeName(p.Host.Hostname)
-	}
-	if !t.isServer() && !p.Unit().Running() && kubeconfig == "" && !t.options.InPlace {
-		return nil, report.Failf(report.Blocked, "no turn: an agent reaches the API through %s, which is stopped", t.layout().Unit()).
-			Fixf("start it, or give --kubeconfig, or set upgrade.in-place")
+	t.Node = cmp.Or(p.Before.RegisteredName(), p.Before.NodeName(p.Host.Hostname)) // a server can do without a kubelet
+	if !t.isServer() && !p.Unit().Running() && !t.options.InPlace {
+		return nil, report.Failf(report.Blocked, "cannot drain: %s is stopped, so nothing would end this node's pods", t.layout().Unit()).
+			Fixf("start it, or set upgrade.in-place")
 	}
 	return t, nil
 }
@@ -157,6 +162,11 @@ func (t *Transaction) Drain(ctx context.Context) error {
 // stores all that a later run needs to finish the commit. beforeSwap runs
 // between the two.
 func (t *Transaction) Arm(ctx context.Context, batch *host.Batch, beforeSwap func() error) (err error) {
+	if t.isServer() && t.holding { // another may have failed during the drain
+		if err := t.awaitHealth(ctx); err != nil {
+			return err
+		}
+	}
 	if err := t.tell(ctx, "going live"); err != nil {
 		return err
 	}

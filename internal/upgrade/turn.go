@@ -21,10 +21,7 @@ func (t *Transaction) TakeTurn(ctx context.Context) error {
 		return report.Failf(report.Blocked, "no turn: %w", err).Fixf("bring the API back, or give --kubeconfig, or set upgrade.in-place")
 	}
 
-	request := cluster.Request{
-		Holder: t.node, Role: t.layout().Role, Purpose: t.purpose(), Limit: t.options.MaxUnavailable, Patience: t.options.Timeout,
-		Waiting: func(whom string) { t.out.Stepf("waiting for %s", whom) },
-	}
+	request := t.request()
 	if !t.isServer() {
 		request.Gate = t.serversFirst()
 	}
@@ -52,6 +49,29 @@ func (t *Transaction) TakeTurn(ctx context.Context) error {
 		return err
 	}
 	return t.awaitHealth(ctx)
+}
+
+func (t *Transaction) request() cluster.Request {
+	return cluster.Request{
+		Holder: t.node, Role: t.layout().Role, Purpose: t.purpose(), Limit: t.options.MaxUnavailable,
+		// A holder that gives up after the same time needs a moment to back out.
+		Patience: t.options.Timeout + min(t.options.Timeout/2, tidyWithin),
+		Waiting:  func(whom string) { t.out.Stepf("waiting for %s", whom) },
+	}
+}
+
+// Regain has a server that goes on with an earlier run's transaction wait for
+// its turn, which someone may have released since.
+func (t *Transaction) Regain(ctx context.Context) error {
+	if !t.Turn || !t.hasPeers(ctx) {
+		return nil
+	}
+	if err := t.connect(); err != nil {
+		return err
+	}
+	t.node, _ = t.api.Node(ctx, t.Node) // without its UID, the turn only outlasts the Node
+	t.node.Name = t.Node
+	return t.api.Take(ctx, t.request())
 }
 
 // meetCluster reads the Node as it is before the transaction. An agent waits
@@ -87,8 +107,10 @@ func (t *Transaction) readNode(ctx context.Context) error {
 // grant makes room for the turns. An agent's own credential cannot, and one
 // that its user gave need not be able to.
 func (t *Transaction) grant(ctx context.Context) error {
-	if t.isServer() {
+	if t.isServer() && t.ChangesVersion() {
 		return Grant(ctx, t.layout())
+	} else if t.isServer() {
+		return t.api.OpenNamespace(ctx)
 	}
 	if !t.api.IsKubelet() {
 		_ = t.api.Grant(ctx)

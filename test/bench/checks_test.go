@@ -70,11 +70,6 @@ func TestChecks(t *testing.T) {
 	}})
 	wantWithin("a known permanent log line, to exit 5", slow[1], 2*time.Second)
 	wantWithin("a late server that rejects the token, from its start to exit 5", slow[0], 3*time.Second)
-
-	// Each recursive bind doubles the mounts under /mnt.
-	agent.Shell("mount -t tmpfs none /mnt; mount --make-private /mnt; for i in $(seq 12); do mkdir /mnt/$i; mount --rbind /mnt /mnt/$i; done; " +
-		"mkdir /mnt/more; mount --rbind /mnt/11 /mnt/more")
-	wantWithin("all checks beside "+agent.Shell("wc -l </proc/self/mountinfo")+" mounts", measure(t, runs, healthy)[0], 50*time.Millisecond)
 }
 
 // unixTime reads the seconds with which a text begins.

@@ -2,7 +2,7 @@
 
 // Package bench measures whole processes against the project's targets. A case
 // is a test: it measures contenders and judges the medians. A missed target is
-// a row in the closing table, not a failure, since it depends on the machine.
+// marked in the closing table, and fails the run.
 package bench
 
 import (
@@ -21,7 +21,10 @@ import (
 	"github.com/rkeboot/rkeboot/test/bed"
 )
 
-const mb = 1_000_000
+const (
+	mb     = 1_000_000
+	missed = "MISSED"
+)
 
 var (
 	runsFlag = flag.Int("runs", 0, "runs of each contender, in place of each case's own number")
@@ -35,11 +38,15 @@ func TestMain(m *testing.M) {
 	if workDir, err = os.MkdirTemp("/var/tmp", "rkeboot-bench-"); err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(workDir)
-	m.Run()
+	code := m.Run()
+	_ = os.RemoveAll(workDir)
 	aligned := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprint(aligned, "\nCASE\tMEASURED\tTARGET\t\n", table.String())
 	_ = aligned.Flush()
+	if strings.Contains(table.String(), missed) {
+		code = 1
+	}
+	os.Exit(code)
 }
 
 func must(t *testing.T, err error) {
@@ -140,7 +147,7 @@ func judge(what, measured, target string, met bool) {
 	if target == "" {
 		verdict = ""
 	} else if !met {
-		verdict = "MISSED"
+		verdict = missed
 	}
 	fmt.Fprintf(&table, "%s\t%s\t%s\t%s\n", what, measured, target, verdict)
 }

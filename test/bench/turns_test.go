@@ -4,6 +4,8 @@ package bench
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -75,12 +77,16 @@ func rollOut(t *testing.T, api *bed.APIServer, size int) *rollout {
 		must(t, err)
 		fleet.Go(func() error {
 			<-start
-			if err := client.Take(ctx, cluster.Request{Holder: node, Role: distro.Agent, Limit: maxUnavailable, Patience: time.Minute}); err != nil {
+			serversFirst := func(ctx context.Context) (string, error) {
+				_, err := client.ControlPlane(ctx)
+				return "", err
+			}
+			if err := client.Take(ctx, cluster.Request{Holder: node, Role: distro.Agent, Limit: maxUnavailable, Patience: time.Minute, Gate: serversFirst}); err != nil {
 				return err
 			}
-			r.serve()
+			reported := r.serve(func() error { return client.Report(ctx, name, "going live") })
 			_, err := client.Release(ctx, name)
-			return err
+			return errors.Join(reported, err)
 		})
 	}
 	close(start)
@@ -97,7 +103,7 @@ func rollOut(t *testing.T, api *bed.APIServer, size int) *rollout {
 	return r
 }
 
-func (r *rollout) serve() {
+func (r *rollout) serve(work func() error) error {
 	r.mu.Lock()
 	r.out++
 	r.mostOut = max(r.mostOut, r.out)
@@ -105,11 +111,13 @@ func (r *rollout) serve() {
 		r.handOvers, r.freed = append(r.handOvers, time.Since(r.freed[0])), r.freed[1:]
 	}
 	r.mu.Unlock()
+	err := work()
 	time.Sleep(turnLength)
 	r.mu.Lock()
 	r.out--
 	r.freed = append(r.freed, time.Now())
 	r.mu.Unlock()
+	return err
 }
 
 type counted struct {

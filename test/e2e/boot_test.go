@@ -105,7 +105,7 @@ func TestCrashLoopFailsCloudInit(t *testing.T) {
 		t.Errorf("cloud-init: %s", status)
 	}
 	v := lastVerdict(t, m)
-	if v.Exit != 5 || len(v.Failure.Logs) == 0 || len(v.Failure.Logs[0].Lines) != 50 {
+	if v.Exit != 5 || !strings.Contains(v.Failure.Cause, "keeps exiting") || len(v.Failure.Logs) == 0 || len(v.Failure.Logs[0].Lines) != 50 {
 		t.Fatalf("%+v", v)
 	}
 	if output := m.ReadFile("/var/log/cloud-init-output.log"); !strings.Contains(output, "line 59 with [redacted]") || strings.Contains(output, clusterToken) {

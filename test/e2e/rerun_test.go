@@ -91,6 +91,20 @@ func TestRerun(t *testing.T) {
 			t.Errorf("--overwrite: %+v", v)
 		}
 
+		m.Shell("cp " + registries + " /root/good; echo 'mirrors: [' >" + registries)
+		if v, restarted := r.apply(f.serverFile(t)); v.Exit != 3 || restarted || !strings.Contains(v.Failure.Cause, "registries-file") {
+			t.Errorf("someone's broken edit: %+v", v)
+		}
+		m.Shell("cat /root/good >" + registries + "; hostname renamed")
+		if v, restarted := r.apply(second); v.Exit != 3 || restarted || !strings.Contains(v.Failure.Cause, "node-name cannot change") {
+			t.Errorf("a renamed host: %+v", v)
+		}
+		m.Shell("hostname server; systemctl stop " + f.serverUnit)
+		wantExit(t, applyFile(m, second+"wait: {for: none}\n"), 0)
+		m.WaitActive(f.serverUnit)
+		m.Shell("touch " + etc + "/config.yaml")
+		r.leavesAlone("a touch after a start that it did not wait for", second)
+
 		m.Reboot()
 		m.WaitActive(f.serverUnit)
 		r.leavesAlone("a reboot", "")
@@ -154,4 +168,17 @@ func TestAnRPMIsConfiguredAndNeverOverwritten(t *testing.T) {
 	if v, _ := r.apply(f.serverFile(t)); v.Exit != 0 || m.Exists("/usr/local/bin/rke2") || m.Shell("stat -c %z /usr/bin/rke2") != program {
 		t.Errorf("%+v", v)
 	}
+}
+
+func TestADataDiskThatComesLate(t *testing.T) {
+	t.Parallel()
+	m := bed.NewNetwork(t).Boot("server")
+	m.Shell(`mkdir /data; echo 'data /data tmpfs size=20g 0 0' >>/etc/fstab; systemd-run -q sh -c 'sleep 2; mount /data'`)
+	wantExit(t, applyFile(m, k3s.serverFile(t)+"data-dir: /data/k3s\n"), 0)
+	if got := m.UnitProperty(k3s.serverUnit, "RequiresMountsFor"); !strings.Contains(got, "/data/k3s") {
+		t.Errorf("the unit requires %q", got)
+	}
+
+	m.Shell("echo '[' >>" + k3s.etc("config.yaml"))
+	wantExit(t, uninstall(m), 3, "the data directory is unknown")
 }

@@ -62,7 +62,7 @@ func TestLateServer(t *testing.T) {
 	joins.WaitOutput("starting k3s-agent")
 	fails.WaitOutput("starting k3s-agent")
 	wantExit(t, applyFile(server, k3s.serverFile(t)), 0)
-	wantExit(t, joins.Wait(), 0, "warning: join-tcp: cannot connect")
+	wantExit(t, joins.Wait(), 0, "warning: join-tcp: cannot connect", "this agent holds the server token")
 	wantExit(t, fails.Wait(), 5, server.IP+":6443 rejects the token")
 
 	wantExit(t, wrong.Run("rkeboot", "status", "--archive", "/root/report.tar.gz"), 5, "is not active after", server.IP+":6443 rejects the token")

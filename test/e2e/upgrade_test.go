@@ -163,6 +163,7 @@ func TestUpgradeUnderFaults(t *testing.T) {
 		{"a blocked drain backs out", c.blockedDrain},
 		{"a broken version rolls back and stops the others", c.brokenVersion},
 		{"a kill at every step resumes", c.killedAnywhere},
+		{"so does a server's", c.serverKilledAnywhere},
 	} {
 		if !t.Run(step.name, func(t *testing.T) {
 			c.server, c.a, c.b = c.server.With(t), c.a.With(t), c.b.With(t)
@@ -295,12 +296,48 @@ func (c *smallCluster) brokenVersion(t *testing.T) {
 	c.wantNode(t, c.a, k3s.version, false)
 }
 
+// interruption ends a run once it has printed a text.
+type interruption struct {
+	after string
+	do    func(*bed.Process)
+}
+
+func kill(p *bed.Process) { p.Signal(syscall.SIGKILL) }
+
+// survives has a machine take one patch after another, each interrupted once.
+func (c *smallCluster) survives(t *testing.T, m *bed.Machine, file string, points ...interruption) {
+	cutShort := 0
+	for _, point := range points {
+		version := c.nextPatch()
+		file := k3s.at(t, file, version) + fmt.Sprintf("node-label: [patch=%d]\n", c.patch)
+		process := startApply(m, file)
+		process.WaitOutput(point.after)
+		point.do(process)
+		first, second := process.Wait(), applyFile(m, file)
+		t.Logf("interrupted after %q: %s\nthen: %s", point.after, first, second)
+		wantExit(t, second, 0)
+		c.wantNode(t, m, version, false)
+		wantNoTurns(t, c.server)
+		if left := m.Shell("find /usr/local /etc /var/lib -name '*.rkeboot-staged' -o -name transaction.json"); left != "" {
+			t.Fatalf("left after %q: %s", point.after, left)
+		}
+		if first.Exit != 0 {
+			cutShort++
+		}
+	}
+	if cutShort < len(points)-1 { // the last step may outrun its signal
+		t.Errorf("only %d of %d runs were cut short", cutShort, len(points))
+	}
+}
+
+func (c *smallCluster) serverKilledAnywhere(t *testing.T) {
+	c.patch = 30 // that of latest
+	c.survives(t, c.server, k3s.serverFile(t),
+		interruption{"saving a snapshot", kill}, interruption{"draining server", kill}, interruption{"going live", kill}, interruption{"restarting", kill})
+}
+
 func (c *smallCluster) killedAnywhere(t *testing.T) {
-	kill := func(p *bed.Process) { p.Signal(syscall.SIGKILL) }
-	for _, point := range []struct {
-		after     string
-		interrupt func(*bed.Process)
-	}{
+	c.survives(t, c.a, k3s.agentFile(t, c.server), []interruption{
 		{"verifying", kill},
 		{"took a turn", kill},
 		{"draining a", func(p *bed.Process) { p.Signal(syscall.SIGTERM) }},
@@ -310,21 +347,7 @@ func (c *smallCluster) killedAnywhere(t *testing.T) {
 		{"restarting", func(*bed.Process) { c.a.PowerCut(); c.a.PowerOn() }},
 		{"restarting", func(p *bed.Process) { time.Sleep(time.Second); p.Signal(syscall.SIGTERM) }},
 		{"uncordoning", kill},
-	} {
-		version := c.nextPatch()
-		file := k3s.at(t, k3s.agentFile(t, c.server), version) + fmt.Sprintf("node-label: [patch=%d]\n", c.patch)
-		process := startApply(c.a, file)
-		process.WaitOutput(point.after)
-		point.interrupt(process)
-		first, second := process.Wait(), applyFile(c.a, file)
-		t.Logf("interrupted after %q: %s\nthen: %s", point.after, first, second)
-		wantExit(t, second, 0)
-		c.wantNode(t, c.a, version, false)
-		wantNoTurns(t, c.server)
-		if left := c.a.Shell("find /usr/local /etc /var/lib -name '*.rkeboot-staged' -o -name transaction.json"); left != "" {
-			t.Fatalf("left after %q: %s", point.after, left)
-		}
-	}
+	}...)
 
 	version := c.nextPatch()
 	process := c.a.Start("", upgradeArgs(t, version)...)
