@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	_ "github.com/rkeboot/rkeboot/internal/heap"
 	"github.com/rkeboot/rkeboot/internal/report"
 )
 

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
-	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -99,7 +98,7 @@ func decompress(r io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(buffered), nil
 }
 
-func buffer(r io.Reader) *bufio.Reader { return bufio.NewReaderSize(r, 256<<10) }
+func buffer(r io.Reader) *bufio.Reader { return bufio.NewReaderSize(r, 64<<10) }
 
 // importable returns the name under which upstream will import an archive that
 // starts with head, and whether it must be converted first.
@@ -131,27 +130,12 @@ func zstdWindow(head []byte) uint64 {
 	return frame.WindowSize
 }
 
-// narrowWindow rewrites a zstd header in memory for a reader that stops within
-// the first MiB. No match there can reach further back, and the decoder would
+// narrowWindow rewrites a zstd header in memory for a reader that stops after
+// [glanceSize]. No match there can reach further back, and the decoder would
 // otherwise allocate the whole window.
 func narrowWindow(head []byte) {
-	const descriptorOffset, oneMiB = 5, (20 - 10) << 3
-	if frame := (zstd.Header{}); frame.Decode(head) == nil && frame.WindowSize > 1<<20 {
-		head[descriptorOffset] = oneMiB
+	const descriptorOffset, windowLog = 5, 19
+	if frame := (zstd.Header{}); frame.Decode(head) == nil && frame.WindowSize > 1<<windowLog {
+		head[descriptorOffset] = (windowLog - 10) << 3
 	}
-}
-
-// convert recompresses an archive to what upstream reads.
-func convert(w io.Writer, r io.Reader) error {
-	plain, err := decompress(r)
-	if err != nil {
-		return err
-	}
-	defer plain.Close()
-	encoder, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2))
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(encoder, limited(plain, maxArchiveSize))
-	return errors.Join(err, encoder.Close())
 }

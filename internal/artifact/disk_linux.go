@@ -11,7 +11,7 @@ import (
 )
 
 // directSize is the size from which a file is written past the page cache.
-const directSize = 32 << 20
+const directSize = blockSize
 
 // scratchFile makes an executable file without a name, which even a kill cannot leave behind.
 func scratchFile(dir string) (*os.File, error) {
@@ -64,11 +64,12 @@ func writeDirect(file *os.File, size int64) (io.Writer, error) {
 type directWriter struct{ file *os.File }
 
 func (w directWriter) Write(p []byte) (int, error) {
-	n, err := w.file.Write(p)
-	if !errors.Is(err, unix.EINVAL) {
+	const page = 4096
+	n, err := w.file.Write(p[:len(p)&^(page-1)])
+	if n == len(p) || err != nil && !errors.Is(err, unix.EINVAL) {
 		return n, err
 	}
-	// The last block is not aligned, and some file systems refuse any.
+	// The file's end is not aligned, and some file systems refuse any write.
 	if _, err := unix.FcntlInt(w.file.Fd(), unix.F_SETFL, 0); err != nil {
 		return n, err
 	}

@@ -41,9 +41,9 @@ func TestUpstreamCanImportAnyArchiveAsItIsInstalled(t *testing.T) {
 
 		name, mustConvert := importable("images"+suffix, packed[:min(len(packed), headSize)])
 		if mustConvert {
-			var converted bytes.Buffer
-			must(t, convert(&converted, bytes.NewReader(packed)))
-			packed = converted.Bytes()
+			var frames bytes.Buffer
+			must(t, convert(&frames, bytes.NewReader(packed)))
+			packed = frames.Bytes()
 		}
 		_, named := splitName(name)
 		if named == nil || named.skipped {

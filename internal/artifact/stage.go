@@ -32,8 +32,8 @@ func (r *Release) Stage(ctx context.Context, out *report.Output, batch *host.Bat
 // staged is an asset in the batch.
 type staged struct {
 	Installed
-	name, file string        // of an archive: its final name, and where it is now
-	support    []supportFile // of the program
+	contents Contents      // of an archive
+	support  []supportFile // of the program
 }
 
 func (r *Release) stage(ctx context.Context, out *report.Output, batch *host.Batch) (Receipt, error) {
@@ -65,8 +65,9 @@ func (r *Release) stage(ctx context.Context, out *report.Output, batch *host.Bat
 	}
 	var fresh []Installed
 	for _, asset := range assets {
-		if err := r.checkStaged(ctx, asset); err != nil {
-			return Receipt{}, asset.blame(err)
+		// An archive may be of another release or CPU also under sums that someone made for a mixed directory.
+		if err := asset.contents.Fits(r.Version, r.Arch); err != nil {
+			return Receipt{}, asset.blame(unusable(asset.Name, err))
 		}
 		fresh = append(fresh, asset.Installed)
 	}
@@ -158,12 +159,16 @@ func (r *Release) stageArchive(ctx context.Context, out *report.Output, batch *h
 	if err = errors.Join(err, file.Close()); err != nil {
 		return staged{}, err
 	}
+	contents, err := contentsOf(ctx, asset.Kind, file.Name(), base)
+	if err != nil {
+		return staged{}, unusable(asset.Name, err)
+	}
 	fingerprint, err := host.Seal(file.Name(), digest)
 	if err == nil && name != visible {
 		err = Link{name, visible}.stage(batch, file.Name())
 	}
 	files := map[string]host.Fingerprint{name: fingerprint, visible: fingerprint}
-	return staged{Installed: Installed{s.Asset, files}, name: base, file: file.Name()}, err
+	return staged{Installed: Installed{s.Asset, files}, contents: contents}, err
 }
 
 func (s *stream) convertTo(ctx context.Context, file *os.File) (string, error) {
@@ -181,21 +186,10 @@ func (l Link) stage(batch *host.Batch, existing string) error {
 	return batch.Symlink(l.Baked, l.Name)
 }
 
-// checkStaged catches archives of another release or CPU, also under sums that
-// someone made for a mixed directory. Only an extra archive is read whole.
-func (r *Release) checkStaged(ctx context.Context, asset staged) (err error) {
-	var contents Contents
-	switch asset.Kind {
-	case Images:
-		contents = glance(ctx, asset.file, asset.name)
-	case Extra:
-		contents, err = inspectFile(ctx, asset.file, asset.name, maxArchiveSize)
+// contentsOf reads only an extra archive whole.
+func contentsOf(ctx context.Context, kind Kind, file, name string) (Contents, error) {
+	if kind == Extra {
+		return inspectFile(ctx, file, name, maxArchiveSize)
 	}
-	if err == nil {
-		err = contents.Fits(r.Version, r.Arch)
-	}
-	if err != nil {
-		return unusable(asset.Name, err)
-	}
-	return nil
+	return glance(ctx, file, name), nil
 }

@@ -20,7 +20,7 @@ import (
 // A transfer has this many blocks in flight between reading, hashing and writing.
 const (
 	blockSize = 1 << 20
-	depth     = 4
+	depth     = 3
 )
 
 var blocks = sync.Pool{New: func() any { return new([blockSize]byte) }}

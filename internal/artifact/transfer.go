@@ -12,7 +12,7 @@ import (
 )
 
 // parallelAssets bounds the memory of a release with many archives.
-const parallelAssets = 4
+const parallelAssets = 3
 
 // eachSource calls try on the sources in order until one works. A source that
 // has failed is not tried again.

@@ -173,13 +173,13 @@ func (r *review) mapping(node *yaml.Node, path string) []entry {
 
 // keyLike is as much of an unknown key as may be quoted: without its space,
 // token:SECRET is one key.
-var keyLike = regexp.MustCompile(`^[\pL\pN_.+-]{0,48}`)
+var keyLike = regexp.MustCompile(`^[\pL\pN_.+-]*`)
 
 func (r *review) unknownKey(key *yaml.Node, path string, known []string) {
 	if r.full() {
 		return
 	}
-	name := keyLike.FindString(key.Value)
+	name := fmt.Sprintf("%.48s", keyLike.FindString(key.Value))
 	hint := suggestion(name, known)
 	switch {
 	case strings.ContainsFunc(key.Value, isInvisible):

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/host"
 )
 
@@ -38,11 +39,13 @@ type disk struct {
 	mu   sync.Mutex
 	read map[string]File
 	errs []error
+	// parsed has each registries.yaml by its text, since a plan reads a setup many times.
+	parsed map[string]registries
 }
 
 // NewFiles returns a view of the files under root as they are.
 func NewFiles(root host.Root) Files {
-	return Files{disk: &disk{root: root, read: map[string]File{}}}
+	return Files{disk: &disk{root: root, read: map[string]File{}, parsed: map[string]registries{}}}
 }
 
 // Future returns a view to which [Files.Put] can add changes without touching f.
@@ -96,6 +99,28 @@ func (f Files) List(dir string, suffixes ...string) []string {
 	})
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+type registries struct {
+	*config.Registries
+	digest func() string // of their meaning
+}
+
+// registries reads a registries.yaml. An absent or broken one holds none.
+func (f Files) registries(name string) registries {
+	file := f.Read(name)
+	if !file.Exists {
+		return registries{digest: func() string { return "" }}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	known, ok := f.parsed[string(file.Data)]
+	if !ok {
+		parsed, _ := config.ParseRegistries(file.Data)
+		known = registries{parsed, sync.OnceValue(func() string { return host.Digest(parsed.YAML()) })}
+		f.parsed[string(file.Data)] = known
+	}
+	return known
 }
 
 // HasAccount reports whether there are both a user and a group of that name.

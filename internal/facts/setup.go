@@ -64,9 +64,7 @@ func (f Files) Setup(layout distro.Layout) Setup {
 	}
 
 	s.Layout.DataDir = path.Join("/", cmp.Or(s.Settings.String("data-dir"), d.DefaultDataDir()))
-	if file := f.Read(s.RegistriesFile()); file.Exists {
-		s.Registries, _ = config.ParseRegistries(file.Data) // a broken one holds none
-	}
+	s.Registries = f.registries(s.RegistriesFile()).Registries
 	return s
 }
 

@@ -58,7 +58,7 @@ func (h *Host) StartOf(s Setup, extra []string) Start {
 			add(name, host.Digest(s.Files.Read(name).Data), false)
 		}
 	}
-	add(s.RegistriesFile(), host.Digest(s.Registries.YAML()), false)
+	add(s.RegistriesFile(), s.Files.registries(s.RegistriesFile()).digest(), false)
 	delete(start.Inputs, s.MountDropIn())
 
 	for _, name := range append(s.nvidiaRuntimes(), s.Layout.Program()) {

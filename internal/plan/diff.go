@@ -49,9 +49,6 @@ func environmentDiff(old, updated svc.Environment) string {
 }
 
 func registriesDiff(old, updated *config.Registries) string {
-	if old != nil && bytes.Equal(old.YAML(), updated.YAML()) {
-		return ""
-	}
 	known := old.Secrets()
 	if shown := diff(maskedRegistries(old, known), maskedRegistries(updated, known)); shown != "" {
 		return shown

@@ -1,6 +1,9 @@
 package plan
 
-import "path"
+import (
+	"bytes"
+	"path"
+)
 
 // planUserFiles plans what the file holds beside settings.
 func (p *Plan) planUserFiles() {
@@ -8,9 +11,11 @@ func (p *Plan) planUserFiles() {
 	if wanted := p.File.Registries; wanted == nil {
 		p.leave(name)
 	} else {
-		change := Change{Path: name, Data: wanted.YAML(), Diff: registriesDiff(p.After.Registries, wanted)}
-		if p.After.Registries != nil && change.Diff == "" {
-			change.Data = p.future.Read(name).Data // the same meaning: keep its comments
+		change, old := Change{Path: name, Data: wanted.YAML()}, p.future.Read(name).Data
+		if bytes.Equal(change.Data, old) || bytes.Equal(change.Data, p.After.Registries.YAML()) {
+			change.Data = old // the same meaning: keep its comments
+		} else {
+			change.Diff = registriesDiff(p.After.Registries, wanted)
 		}
 		p.claim(change)
 	}
