@@ -24,10 +24,11 @@ test-unit:
 	go test -vet=off ./...
 
 # RUN selects tests by name. They mostly wait, so more run at once than there are cores.
+E2E_FLAGS = -parallel=4 -timeout=30m
 test-e2e: bin/rkeboot bin/standin
 	scripts/setup.sh containers registry kubernetes
 	@echo go test -tags e2e ./test/e2e
-	@go test -vet=off -tags e2e -count=1 -parallel=4 -timeout=30m -run='$(RUN)' -exec='$(AS_ROOT) $(PREBUILT)' ./test/e2e
+	@go test -vet=off -tags e2e -count=1 $(E2E_FLAGS) -run='$(RUN)' -exec='$(AS_ROOT) $(PREBUILT)' ./test/e2e
 
 # Only that these compile and link matters here, which takes far less time unoptimised.
 cross:

@@ -28,6 +28,9 @@ import (
 const (
 	maxUnavailable = 3
 	turnLength     = 100 * time.Millisecond
+	// firstTurn, like any real drain and restart, outlasts the rush in which
+	// the whole fleet queues. On a small machine that takes every core.
+	firstTurn = 8 * time.Second
 	// linearSlack allows for retries, which vary from run to run. Growth with
 	// the square of the fleet would show as 4.
 	linearSlack = 1.25
@@ -51,6 +54,7 @@ func TestTurns(t *testing.T) {
 
 // rollout is what a fleet did, as seen at its clients.
 type rollout struct {
+	began            time.Time
 	requests, events atomic.Int64
 
 	mu           sync.Mutex
@@ -89,6 +93,7 @@ func rollOut(t *testing.T, api *bed.APIServer, size int) *rollout {
 			return errors.Join(reported, err)
 		})
 	}
+	r.began = time.Now()
 	close(start)
 	must(t, fleet.Wait())
 
@@ -112,7 +117,7 @@ func (r *rollout) serve(work func() error) error {
 	}
 	r.mu.Unlock()
 	err := work()
-	time.Sleep(turnLength)
+	time.Sleep(max(turnLength, firstTurn-time.Since(r.began)))
 	r.mu.Lock()
 	r.out--
 	r.freed = append(r.freed, time.Now())
