@@ -67,12 +67,8 @@ func WriteBundle(ctx context.Context, out *report.Output, file *config.File, opt
 	if err := b.prepare(); err != nil {
 		return nil, err
 	}
-	embedded, err := Embedded()
-	if err != nil {
-		return nil, err
-	}
-	layout := distro.Layout{Distro: cmp.Or(file.Distro, embedded, distro.RKE2)}
-	if b.Release, err = Resolve(ctx, out, Request{File: file, Settings: file.Settings, Layout: layout, Arch: options.Arch, Purpose: Bundle}); err != nil {
+	var err error
+	if b.Release, err = Resolve(ctx, out, Request{File: file, Settings: file.Settings, Arch: options.Arch, Purpose: Bundle}); err != nil {
 		return nil, err
 	}
 	defer b.Close()

@@ -35,7 +35,7 @@ type Request struct {
 	File       *config.File
 	Settings   config.Settings    // effective
 	Registries *config.Registries // effective
-	Layout     distro.Layout      // Bundle and Mirror need only its Distro
+	Layout     distro.Layout      // Bundle and Mirror need none
 	Arch       string             // this machine's if empty
 	Purpose    Purpose
 
@@ -71,6 +71,13 @@ type Release struct {
 // untouched, and contacts no server if the wanted release is in place.
 func Resolve(ctx context.Context, out *report.Output, request Request) (_ *Release, err error) {
 	request.Arch = cmp.Or(request.Arch, runtime.GOARCH)
+	if request.Layout.Distro == nil {
+		embedded, err := Embedded()
+		if err != nil {
+			return nil, err
+		}
+		request.Layout.Distro = cmp.Or(request.File.Distro, embedded, distro.RKE2)
+	}
 	r := &Release{
 		Request:  request,
 		catalogs: map[string]*catalog{},

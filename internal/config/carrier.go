@@ -91,7 +91,7 @@ func inCloudConfig(outer Document) ([]Document, error) {
 	}
 	var found []Document
 	if value := lookup(root, "rkeboot").value; value != nil {
-		found = append(found, Document{Origin: outer.Origin, Text: plainText(encode(value)), tree: value})
+		found = append(found, Document{Origin: outer.Origin, Text: plainText(Encode(value)), tree: value})
 	}
 	path := DefaultPath
 	for _, command := range items(lookup(root, "runcmd").value) {

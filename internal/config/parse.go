@@ -116,7 +116,7 @@ func (f *File) WithVersion(v distro.Version, source, sha256 string) Document {
 		artifact = nil
 	}
 	root = with(with(with(root, "channel", nil), "version", textNode(v.String())), "artifact", artifact)
-	return Document{Origin: f.Document.Origin, Text: string(encode(root))}
+	return Document{Origin: f.Document.Origin, Text: string(Encode(root))}
 }
 
 // with returns a copy of a mapping in which key has that value, or is absent for nil.

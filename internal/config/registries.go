@@ -59,7 +59,7 @@ func (r *Registries) YAML() []byte {
 	if r == nil {
 		return nil
 	}
-	return encode(r)
+	return Encode(r)
 }
 
 // Secrets returns the credentials.

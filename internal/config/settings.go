@@ -167,7 +167,7 @@ func (s Settings) YAML() []byte {
 		}
 		root.Content = append(root.Content, textNode(name), value)
 	}
-	return encode(root)
+	return Encode(root)
 }
 
 var bareValue = regexp.MustCompile(`^(true|false|0|[1-9]\d{0,8})$`)
@@ -186,8 +186,8 @@ func textNode(text string) *yaml.Node {
 	return &node
 }
 
-// encode writes the package's own types and trees, which always encode.
-func encode(value any) []byte {
+// Encode writes one of rkeboot's own types or trees as YAML. They always encode.
+func Encode(value any) []byte {
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"gopkg.in/yaml.v3"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rkeboot/rkeboot/internal/checks"
@@ -91,11 +90,7 @@ func JoinConfig(ctx context.Context, out *report.Output, role distro.Role, addre
 	file.Artifact.Source, file.Artifact.SHA256, file.Artifact.CAFile = r.file.Artifact.Source, r.file.Artifact.SHA256, r.file.Artifact.CAFile
 	file.Proxy.HTTP, file.Proxy.HTTPS, file.Proxy.NoProxy = r.file.Proxy.HTTP, r.file.Proxy.HTTPS, r.file.Proxy.NoProxy
 	file.Files = r.filesNamedBy(settings, append(setup.Registries.Files(), file.Artifact.CAFile))
-	var text strings.Builder
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	err = encoder.Encode(file)
-	return Credential{text.String() + string(settings.YAML())}, err
+	return Credential{string(config.Encode(file)) + string(settings.YAML())}, nil
 }
 
 func (r *run) sharedSettings(role distro.Role) config.Settings {

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
@@ -10,9 +9,6 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"github.com/rkeboot/rkeboot/internal/artifact"
 	"github.com/rkeboot/rkeboot/internal/config"
@@ -55,14 +51,7 @@ func MirrorRelease(ctx context.Context, out *report.Output, file *config.File, o
 	if len(file.Artifact.Images) == 0 { // `none` is what a node that pulls them says
 		file.Artifact.Images = nil
 	}
-	embedded, err := artifact.Embedded()
-	if err != nil {
-		return nil, err
-	}
-	release, err := artifact.Resolve(ctx, out, artifact.Request{
-		File: file, Settings: file.Settings, Arch: options.Arch, Purpose: artifact.Mirror,
-		Layout: distro.Layout{Distro: cmp.Or(file.Distro, embedded, distro.RKE2)},
-	})
+	release, err := artifact.Resolve(ctx, out, artifact.Request{File: file, Settings: file.Settings, Arch: options.Arch, Purpose: artifact.Mirror})
 	if err != nil {
 		return nil, err
 	}
@@ -146,11 +135,5 @@ func (m *Mirror) describe(version distro.Version, ca []byte) (*Mirrored, error) 
 		caFile, settings.Files = nodeCAFile, map[string]string{nodeCAFile: string(ca)}
 	}
 	settings.Registries = m.target.Registries(copies, caFile)
-	var text strings.Builder
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	if err := cmp.Or(encoder.Encode(settings), encoder.Close()); err != nil {
-		return nil, err
-	}
-	return &Mirrored{version, copies, text.String()}, nil
+	return &Mirrored{version, copies, string(config.Encode(settings))}, nil
 }
