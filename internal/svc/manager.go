@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+	bus "github.com/godbus/dbus/v5"
 )
 
 // Unit is a service's state at one moment. The zero value is a unit that
@@ -166,6 +167,9 @@ func (m *Manager) Refresh(ctx context.Context, name string) error {
 func (m *Manager) Retire(ctx context.Context, name string) error {
 	err := m.call(ctx, "disable "+name, func(c *dbus.Conn) error {
 		_, err := c.DisableUnitFilesContext(ctx, []string{name}, false)
+		if reply, ok := errors.AsType[bus.Error](err); ok && reply.Name == "org.freedesktop.systemd1.NoSuchUnit" {
+			return nil // until a reload, systemd calls a unit enabled whose file has gone
+		}
 		return err
 	})
 	return errors.Join(err, m.Stop(ctx, name))

@@ -210,3 +210,12 @@ func TestUninstallAsksOnATerminal(t *testing.T) {
 	wantExit(t, answer("\n"), 2, "delete /etc/rancher/rke2", "Go ahead?", "nothing was changed")
 	wantExit(t, answer("y\n"), 0, "uninstalled")
 }
+
+// Systemd goes on calling the unit enabled, and refuses to disable it.
+func TestUninstallOfAUnitWhoseFileHasGone(t *testing.T) {
+	t.Parallel()
+	m := bed.NewNetwork(t).Boot("server")
+	wantExit(t, applyFile(m, k3s.serverFile(t)), 0)
+	m.Shell("systemctl show k3s; rm /etc/systemd/system/k3s.service /etc/systemd/system/*.wants/k3s.service")
+	wantExit(t, uninstall(m), 0, "disable and stop k3s.service")
+}
