@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2016
 # Boots one machine: launch.sh DIR LAYERS NSPAWN-ARGUMENT...
 # It runs in the machine's network namespace, and all that it starts dies with it.
 set -eu

@@ -56,7 +56,7 @@ func TestTenfold(t *testing.T) {
 	m.Shell("umount --lazy /mnt")
 
 	m.WriteFile("/etc/systemd/journald.conf.d/large.conf", "[Journal]\nStorage=persistent\nSystemMaxUse=4G\nRateLimitIntervalSec=0\n", 0o644)
-	m.WriteFile("/run/systemd/system/rke2-server.service.d/noise.conf", "[Service]\nExecStartPre=sh -c 'base64 -w 1000 /dev/urandom | head -c 750M'\n", 0o644)
+	m.WriteFile("/run/systemd/system/rke2-server.service.d/noise.conf", "[Service]\nExecStartPre=sh -c 'base64 -w 1000 /dev/urandom | head -c 900M'\n", 0o644)
 	m.Script(wire.Script{Journal: []string{wire.Line("info", "this server is not a member of the etcd cluster")}, Then: wire.Hang})
 	m.Shell("systemctl restart systemd-journald; journalctl --flush; systemctl daemon-reload; systemctl restart --no-block rke2-server")
 	for !strings.Contains(m.Shell("journalctl --unit rke2-server --lines 5"), "not a member") {
