@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	_ "github.com/rkeboot/rkeboot/internal/heap"
@@ -30,7 +31,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetErr(stderr)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil { // actions keep their errors in a, so this one is cobra's
-		return a.out.Finish(nil, report.Failf(report.Invalid, "%w", err).Fixf("see `%s --help`", command.CommandPath()))
+		return a.out.Finish(nil, report.Failf(report.Invalid, "%s", strings.Join(strings.Fields(err.Error()), " ")).Fixf("see `%s --help`", command.CommandPath()))
 	}
 	if !a.acted { // help or completion
 		return report.OK

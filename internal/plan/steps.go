@@ -3,8 +3,10 @@ package plan
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
+	"github.com/rkeboot/rkeboot/internal/artifact"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/host"
 )
@@ -44,7 +46,9 @@ func (p *Plan) Steps() []Step {
 		for _, link := range p.Release.Work.Link {
 			add(Link, link.Name)
 		}
-		add(Remove, p.Release.Work.Remove...)
+		add(Remove, slices.DeleteFunc(slices.Clone(p.Release.Work.Remove), func(name string) bool { // not what the new release replaces
+			return slices.ContainsFunc(p.Release.Work.Install, func(a artifact.Asset) bool { return a.Name == path.Base(name) })
+		})...)
 	}
 	if p.Self != "" {
 		add("install", p.Self)
