@@ -9,5 +9,5 @@ test-faults:
 # Go fuzzes one target at a time.
 fuzz:
 	grep -rHo --include='*_test.go' '^func Fuzz\w*' internal | sed 's|/[^/]*:func||' | while read -r package target; do \
-		go test -vet=off -run='^$$' -fuzz="^$$target$$" -fuzztime=$(FUZZTIME) ./$$package || exit; \
+		go test -vet=off -run='^$$' -fuzz="^$$target$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=1s ./$$package || exit; \
 	done

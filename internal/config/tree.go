@@ -178,6 +178,9 @@ func (x *expander) expand(node *yaml.Node, depth int) (*yaml.Node, *placedError)
 	if node.Style == yaml.FoldedStyle || strings.IndexAny(node.Value, " \t\n") == 0 {
 		plain.Style = yaml.DoubleQuotedStyle // the encoder does not write these blocks back faithfully
 	}
+	if isNull(node) {
+		plain.Value = "null" // inside braces, the encoder would make a text of an empty one
+	}
 	for _, child := range node.Content {
 		child, err := x.expand(child, depth+1)
 		if err != nil {
