@@ -164,6 +164,10 @@ func (op operation) tryFaults(t *testing.T, m *bed.Machine, stride int) {
 
 		m.Shell(fault.mend)
 		again := m.Run("sh", "/root/command")
+		// The new version could not start on that disk, so this run had a rollback to finish.
+		if fault.name == "full disk" && again.Exit == 5 && strings.Contains(again.Stderr, op.f.version+" runs again: the disk is full") {
+			again = m.Run("sh", "/root/command")
+		}
 		if now := digests(m); again.Exit != 0 || !maps.Equal(now, after) {
 			t.Errorf("%s: the next run leaves %v different: %s", where, bed.Tree(after).Changes(now), again)
 		}
