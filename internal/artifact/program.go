@@ -149,6 +149,8 @@ func (u *unpacked) extract(ctx context.Context, tarball io.Reader, d *distro.Dis
 		case header.Typeflag == tar.TypeDir, header.Typeflag == tar.TypeXGlobalHeader:
 		case header.Typeflag != tar.TypeReg:
 			err = fmt.Errorf("its entry %q is a link or a device", header.Name)
+		case name == ".":
+			err = errors.New("it holds a file in the place of the prefix itself")
 		case name != program:
 			var data []byte
 			data, err = io.ReadAll(support)

@@ -127,7 +127,10 @@ func digests(m *bed.Machine) map[string]string {
 
 func isStaged(name string) bool { return strings.HasSuffix(name, ".rkeboot-staged") }
 
-var traced = regexp.MustCompile(`(?m)^step \d+: (.*)$`)
+var (
+	traced             = regexp.MustCompile(`(?m)^step \d+: (.*)$`)
+	rolledBackForSpace = regexp.MustCompile(`runs again: .*no space left on device`)
+)
 
 func (op operation) tryFaults(t *testing.T, m *bed.Machine, stride int) {
 	run := func(step int, script string) bed.Result {
@@ -164,8 +167,8 @@ func (op operation) tryFaults(t *testing.T, m *bed.Machine, stride int) {
 
 		m.Shell(fault.mend)
 		again := m.Run("sh", "/root/command")
-		// The new version could not start on that disk, so this run had a rollback to finish.
-		if fault.name == "full disk" && again.Exit == 5 && strings.Contains(again.Stderr, op.f.version+" runs again: the disk is full") {
+		// The start failed on that disk, so this run had a rollback to finish.
+		if fault.name == "full disk" && again.Exit == 5 && rolledBackForSpace.MatchString(again.Stderr) {
 			again = m.Run("sh", "/root/command")
 		}
 		if now := digests(m); again.Exit != 0 || !maps.Equal(now, after) {
