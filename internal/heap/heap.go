@@ -1,5 +1,5 @@
-// Package heap puts off the first garbage collection until the heap holds
-// 16 MB, which most runs never reach. It is a package of its own so that it is
+// Package heap puts off the first garbage collection until the program holds
+// 24 MB, which most runs never reach. It is a package of its own so that it is
 // initialised before Kubernetes' libraries, whose start alone would cause one.
 package heap
 
@@ -9,6 +9,9 @@ import (
 )
 
 func init() {
-	usual := debug.SetGCPercent(400)
-	runtime.AddCleanup(new([16]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+	percent, limit := debug.SetGCPercent(-1), debug.SetMemoryLimit(24<<20)
+	runtime.AddCleanup(new([16]byte), func(struct{}) { // after that collection
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	}, struct{}{})
 }

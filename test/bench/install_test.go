@@ -71,7 +71,7 @@ func TestEmbedded(t *testing.T) {
 	defer os.Remove(embedded)
 	bundled := process(t, rkeboot(t), "bundle", "--config", saved(t, artifactFile(t, dir, dir)), "--to", embedded, "--embed")
 	wantMemory("bundle --embed, peak memory with 800 MB of images", bundled, 256)
-	got := measure(t, 7, bake(t, embedded, "distribution: rke2\n"), bakeFrom(t, dir))
+	got := measure(t, 15, bake(t, embedded, "distribution: rke2\n"), bakeFrom(t, dir))
 	const noise = 0.05
 	wantSpeedup("bake from the embedded payload, against a directory", got[0], got[1], 1-noise)
 }

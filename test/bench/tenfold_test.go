@@ -32,7 +32,7 @@ func registryMirrors(count int) string {
 // something far larger than usual.
 func TestTenfold(t *testing.T) {
 	m := bed.NewNetwork(t, withWorkDir(t)).Boot("server")
-	plain := fmt.Sprintf("role: server\ntoken: secret-token\nversion: %s\nartifact: {source: %s}\n", bed.RKE2, bed.Release(t, bed.RKE2))
+	plain := fmt.Sprintf("role: server\ntoken: secret-token\nwait: {for: ready}\nversion: %s\nartifact: {source: %s}\n", bed.RKE2, bed.Release(t, bed.RKE2))
 	apply := func(file string) {
 		m.WriteFile("/etc/rkeboot/config.yaml", file, 0o600)
 		m.Shell("/bench/rkeboot")
