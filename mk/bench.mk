@@ -1,4 +1,4 @@
-# make bench                      every case; needs root for its containers, and 20 GB in /var/tmp
+# make bench                      every case; needs root or sudo, and 20 GB in /var/tmp
 # make bench CASE=Install RUNS=3  the cases that match, with another number of runs
 .PHONY: bench
 bench: bin/rkeboot bin/standin
