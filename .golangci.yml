@@ -3,6 +3,9 @@ version: "2"
 run:
   build-tags: [e2e, vm, openstack, bench]
 
+issues:
+  max-same-issues: 0
+
 formatters:
   enable: [gofmt]
 

@@ -87,7 +87,7 @@ func (s *span) connect() error {
 	case versionOf(response) != d.version:
 		d.changed.Store(true)
 	}
-	if _, err = io.CopyN(io.Discard, s.body, s.offset-offset); err == io.EOF { // the server may ignore Range
+	if _, err = io.CopyN(io.Discard, s.body, s.offset-offset); errors.Is(err, io.EOF) { // the server may ignore Range
 		return io.ErrUnexpectedEOF
 	}
 	return err

@@ -60,6 +60,7 @@ type Tree map[string]string
 // restless are the paths that change by themselves or are not the machine's own.
 var restless = []string{
 	"/dev", "/proc", "/run", "/sys", "/tmp", "/var/tmp", "/var/log", "/var/lib/cloud", "/var/lib/systemd", releasesPath,
+	"*/server/db/*standin.json*", "*/agent/logs/kubelet.log", "*/agent/containerd/containerd.log",
 }
 
 // Snapshot records all files but those in /run, /tmp, logs and the ignored paths.
