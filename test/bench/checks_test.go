@@ -70,6 +70,7 @@ func TestChecks(t *testing.T) {
 	}})
 	wantWithin("a known permanent log line, to exit 5", slow[1], 2*time.Second)
 	wantWithin("a late server that rejects the token, from its start to exit 5", slow[0], 3*time.Second)
+	wantWithin("all checks beside "+withMounts(agent)+" mounts", measure(t, runs, healthy)[0], 50*time.Millisecond)
 }
 
 // unixTime reads the seconds with which a text begins.
