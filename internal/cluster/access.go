@@ -29,9 +29,11 @@ var asRkeboot = metav1.ApplyOptions{FieldManager: "rkeboot", Force: true}
 func (c *Client) OpenNamespace(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
-	return Retry(ctx, func(ctx context.Context) error {
-		return errorOf(c.api.CoreV1().Namespaces().Apply(ctx, core.Namespace(Namespace), asRkeboot))
-	})
+	return Retry(ctx, c.applyNamespace)
+}
+
+func (c *Client) applyNamespace(ctx context.Context) error {
+	return errorOf(c.api.CoreV1().Namespaces().Apply(ctx, core.Namespace(Namespace), asRkeboot))
 }
 
 // Grant lets agents take turns and drain with their kubelet's credential. It
@@ -51,7 +53,7 @@ func (c *Client) Grant(ctx context.Context) error {
 
 	roles := c.api.RbacV1()
 	err := errors.Join(
-		c.OpenNamespace(ctx),
+		c.applyNamespace(ctx),
 		errorOf(roles.Roles(Namespace).Apply(ctx, rbac.Role(turnUser, Namespace).WithRules(
 			allow("coordination.k8s.io", "leases", "get", "list", "watch", "create", "update", "delete", "deletecollection"),
 		), asRkeboot)),

@@ -8,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/client-go/util/cert"
+
 	"github.com/rkeboot/rkeboot/internal/cluster"
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
 	"github.com/rkeboot/rkeboot/internal/report"
 	"github.com/rkeboot/rkeboot/internal/svc"
-	"k8s.io/client-go/util/cert"
 )
 
 // Setup is a node's effective configuration: all that its unit would start with.
@@ -186,4 +187,9 @@ func (s Setup) RegisteredName() string {
 		return ""
 	}
 	return strings.TrimPrefix(certificates[0].Subject.CommonName, cluster.NodeUserPrefix)
+}
+
+// ClusterName is what the cluster calls this node, also one without a kubelet.
+func (s Setup) ClusterName(hostname string) string {
+	return cmp.Or(s.RegisteredName(), s.NodeName(hostname))
 }

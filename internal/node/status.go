@@ -83,7 +83,7 @@ func Status(ctx context.Context, out *report.Output, archive string) (*Health, e
 		health.RestartFor = r.host.StartedWith(health.Unit, now).Changes(now)
 	}
 	var err error
-	if health.Upgrade, err = upgrade.Status(ctx, r.root, p.Before); err != nil {
+	if health.Upgrade, err = upgrade.Status(ctx, p); err != nil {
 		return health, err
 	}
 	if symptom := r.symptom(ctx, health); symptom != nil {

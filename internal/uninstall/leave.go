@@ -41,7 +41,7 @@ func (r *run) planDeparture() {
 	if !ok || !node.Joined() || r.record.Left {
 		return
 	}
-	d := &departure{run: r, node: node, name: cmp.Or(node.RegisteredName(), node.NodeName(r.host.Hostname))}
+	d := &departure{run: r, node: node, name: node.ClusterName(r.host.Hostname)}
 	if kept, err := config.Parse(r.host.State.Kept); err == nil {
 		d.kubeconfig, d.allowed = kept.Kubeconfig, kept.Upgrade
 	}

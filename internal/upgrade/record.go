@@ -10,8 +10,8 @@ import (
 	"github.com/rkeboot/rkeboot/internal/cluster"
 	"github.com/rkeboot/rkeboot/internal/config"
 	"github.com/rkeboot/rkeboot/internal/distro"
-	"github.com/rkeboot/rkeboot/internal/facts"
 	"github.com/rkeboot/rkeboot/internal/host"
+	"github.com/rkeboot/rkeboot/internal/plan"
 )
 
 // Records is where the open transaction is kept.
@@ -73,8 +73,8 @@ func forget(root host.Root) error {
 
 // Status says what of an upgrade still bears on this node: an open
 // transaction, a cordon, a turn. It is empty if nothing does.
-func Status(ctx context.Context, root host.Root, node facts.Setup) ([]string, error) {
-	record, err := Records.Load(root)
+func Status(ctx context.Context, p *plan.Plan) ([]string, error) {
+	record, err := Records.Load(p.Host.Root)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func Status(ctx context.Context, root host.Root, node facts.Setup) ([]string, er
 	if record.Cordon {
 		lines = append(lines, "rkeboot cordoned "+record.Node+" and will uncordon it")
 	}
-	turn, err := ownTurn(ctx, node, record.Kubeconfig)
+	turn, err := ownTurn(ctx, p, record.Kubeconfig)
 	switch {
 	case turn != nil && turn.Failure != "":
 		lines = append(lines, fmt.Sprintf("%s keeps the turn of its failed %s (%s), which stops the others; `rkeboot upgrade --release %[1]s` frees it", turn.Node, turn.Purpose, turn.Failure))
@@ -97,12 +97,12 @@ func Status(ctx context.Context, root host.Root, node facts.Setup) ([]string, er
 	return lines, nil
 }
 
-func ownTurn(ctx context.Context, node facts.Setup, kubeconfig string) (*cluster.Turn, error) {
+func ownTurn(ctx context.Context, p *plan.Plan, kubeconfig string) (*cluster.Turn, error) {
 	ctx, cancel := context.WithTimeout(ctx, briefly)
 	defer cancel()
-	api, err := Connect(node.Layout, kubeconfig)
+	api, err := Connect(p.Before.Layout, kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	return api.TurnOf(ctx, node.RegisteredName())
+	return api.TurnOf(ctx, p.Before.ClusterName(p.Host.Hostname))
 }

@@ -88,7 +88,7 @@ func Begin(ctx context.Context, out *report.Output, p *plan.Plan, kubeconfig str
 	if !p.Upgrades && (len(p.RestartFor) == 0 || !p.Before.Joined() || !t.hasPeers(ctx)) {
 		return nil, nil
 	}
-	t.Node = cmp.Or(p.Before.RegisteredName(), p.Before.NodeName(p.Host.Hostname)) // a server can do without a kubelet
+	t.Node = p.Before.ClusterName(p.Host.Hostname)
 	if !t.isServer() && !p.Unit().Running() && !t.options.InPlace {
 		return nil, report.Failf(report.Blocked, "cannot drain: %s is stopped, so nothing would end this node's pods", t.layout().Unit()).
 			Fixf("start it, or set upgrade.in-place")
