@@ -56,7 +56,7 @@ type Process struct {
 	t              T
 	cmd            *exec.Cmd
 	stdout, stderr transcript
-	done           chan struct{}
+	printed, done  chan struct{}
 }
 
 // Start begins a command and does not wait for it.
@@ -69,7 +69,8 @@ func (m *Machine) Start(stdin string, command ...string) *Process {
 	cmd := exec.Command("nsenter", append([]string{
 		"--target", fmt.Sprint(m.init), "--all", "setpriv", "--bounding-set=-sys_time,-sys_module,-sys_rawio", "--",
 	}, command...)...)
-	p := &Process{t: m.t, cmd: cmd, done: make(chan struct{})}
+	p := &Process{t: m.t, cmd: cmd, printed: make(chan struct{}, 1), done: make(chan struct{})}
+	p.stdout.grown, p.stderr.grown = p.printed, p.printed
 	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root"}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &p.stdout, &p.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -94,16 +95,23 @@ func (p *Process) Wait() Result {
 	return Result{p.cmd.ProcessState.ExitCode(), p.stdout.String(), p.stderr.String()}
 }
 
-// WaitOutput waits until the command has printed the text.
+// WaitOutput returns as soon as the command has printed the text, so that a
+// signal that follows it hits that step and not a later one.
 func (p *Process) WaitOutput(text string) {
 	p.t.Helper()
-	Eventually(p.t, fmt.Sprintf("%q from %s", text, p.cmd), func() bool {
-		ended, printed := p.Ended(), strings.Contains(p.Output(), text)
-		if ended && !printed {
+	for deadline := time.After(Patience); ; {
+		if ended := p.Ended(); strings.Contains(p.Output(), text) {
+			return
+		} else if ended {
 			p.t.Fatalf("%s ended without %q: %s", p.cmd, text, p.Wait())
 		}
-		return printed
-	})
+		select {
+		case <-p.printed:
+		case <-p.done:
+		case <-deadline:
+			p.t.Fatalf("gave up waiting for %q from %s:\n%s", text, p.cmd, p.Output())
+		}
+	}
 }
 
 // Ended reports whether the command has ended.
@@ -123,11 +131,16 @@ func (p *Process) Signal(signal syscall.Signal) {
 type transcript struct {
 	mutex sync.Mutex
 	text  strings.Builder
+	grown chan<- struct{}
 }
 
 func (t *transcript) Write(data []byte) (int, error) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
+	select {
+	case t.grown <- struct{}{}: // the reader then waits for the lock, and so sees this text
+	default:
+	}
 	return t.text.Write(data)
 }
 

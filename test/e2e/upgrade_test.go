@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -60,8 +59,8 @@ func TestUpgradeFiveNodesAtOnce(t *testing.T) {
 
 	stop := watchFromOutside(t, network, servers, "web", 4)
 	together(t, all, func(m *bed.Machine) *bed.Process { return m.Start("", command...) })
-	if down := stop(); len(down) != len(servers) {
-		t.Errorf("the watcher saw only %v restart", down)
+	if restarted := stop(); len(restarted) != len(servers) {
+		t.Errorf("the watcher saw only %v restart", restarted)
 	}
 	for _, m := range all {
 		k.wantNode(t, m, f.nextMinor, false)
@@ -74,8 +73,8 @@ func TestUpgradeFiveNodesAtOnce(t *testing.T) {
 		output := together(t, servers[1:], func(m *bed.Machine) *bed.Process {
 			return startApply(m, f.at(t, fileOf(m), f.nextMinor)+"tls-san: [api.example]\n")
 		})
-		if down := stop(); len(down) != 2 || strings.Contains(output, "draining") {
-			t.Errorf("restarted %v, saying:\n%s", down, output)
+		if restarted := stop(); len(restarted) != 2 || strings.Contains(output, "draining") {
+			t.Errorf("restarted %v, saying:\n%s", restarted, output)
 		}
 	})
 
@@ -93,44 +92,6 @@ func TestUpgradeFiveNodesAtOnce(t *testing.T) {
 			t.Errorf("what came after the snapshot: %v", err)
 		}
 	})
-}
-
-var holder = regexp.MustCompile(`"holderIdentity":"([^"]+)"`)
-
-// wantOrderlyRollout reads the audit log: servers first, one node at a time,
-// cordons and evictions only within a turn, and no pod deleted past its budget.
-func wantOrderlyRollout(t *testing.T, events []auditEvent) {
-	t.Helper()
-	var (
-		order     []string
-		out       string
-		evictions int
-	)
-	for _, e := range events {
-		isTurn := e.ObjectRef.Resource == "leases" && (e.ObjectRef.Name == "server-0" || e.ObjectRef.Name == "agent-0")
-		switch {
-		case isTurn && e.Verb == "create":
-			next := string(holder.FindSubmatch(e.RequestObject)[1])
-			if out != "" {
-				t.Errorf("%s took a turn during that of %s", next, out)
-			}
-			if strings.HasPrefix(next, "agent") && e.User.Username != "system:node:"+next {
-				t.Errorf("%s acted as %s", next, e.User.Username)
-			}
-			out, order = next, append(order, strings.TrimRight(next, "-123"))
-		case isTurn && e.Verb == "delete":
-			out = ""
-		case e.ObjectRef.Resource == "nodes" && e.ObjectRef.Name != out:
-			t.Errorf("%s was changed during the turn of %q", e.ObjectRef.Name, out)
-		case e.ObjectRef.Resource == "pods":
-			if evictions++; e.ObjectRef.Subresource != "eviction" || out == "" {
-				t.Errorf("%s of pod %s during the turn of %q", e.Verb, e.ObjectRef.Name, out)
-			}
-		}
-	}
-	if got := strings.Join(order, " "); got != "server server server agent agent" || evictions < 5 {
-		t.Errorf("turns: %s; %d evictions", got, evictions)
-	}
 }
 
 // smallCluster is one K3s server on SQLite with two agents. Each of its cases
@@ -345,7 +306,7 @@ func (c *smallCluster) killedAnywhere(t *testing.T) {
 		{"write /etc/rancher", kill},
 		{"restarting", kill},
 		{"restarting", func(*bed.Process) { c.a.PowerCut(); c.a.PowerOn() }},
-		{"restarting", func(p *bed.Process) { time.Sleep(time.Second); p.Signal(syscall.SIGTERM) }},
+		{"restarting", func(p *bed.Process) { time.Sleep(time.Second / 2); p.Signal(syscall.SIGTERM) }}, // its Node reports after a second
 		{"uncordoning", kill},
 	}...)
 

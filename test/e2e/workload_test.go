@@ -6,8 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -127,78 +125,4 @@ func together(t *testing.T, machines []*bed.Machine, start func(*bed.Machine) *b
 		output += result.Output()
 	}
 	return output
-}
-
-// watchFromOutside fails the test if, until stop is called, two servers' etcd
-// are down together, no server answers a quorum read, or the app falls short.
-// stop returns the servers that it saw down.
-func watchFromOutside(t *testing.T, network *bed.Network, servers []*bed.Machine, app string, atLeast int) (stop func() map[string]bool) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var apis []kubectl
-	for _, server := range servers {
-		apis = append(apis, kubectlOn(server))
-	}
-	seenDown := map[string]bool{}
-	var watchers sync.WaitGroup
-	every := func(look func()) {
-		watchers.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-				look()
-			}
-		})
-	}
-	every(func() {
-		var down []string
-		for _, server := range servers {
-			if conn, err := network.DialContext(ctx, "tcp", server.IP+":2379"); err == nil {
-				conn.Close()
-			} else if ctx.Err() == nil {
-				down, seenDown[server.Name] = append(down, server.Name), true
-			}
-		}
-		if len(down) > 1 {
-			t.Errorf("down together: %v", down)
-		}
-	})
-	every(func() {
-		var err error
-		for _, api := range slices.Concat(apis, apis) { // twice, since an election fails a read
-			var count int
-			if count, err = api.serving(ctx, app); err == nil || ctx.Err() != nil {
-				if err == nil && count < atLeast {
-					t.Errorf("%s has %d pods, and its budget asks for %d", app, count, atLeast)
-				}
-				return
-			}
-		}
-		t.Errorf("no server answers: %v", err)
-	})
-	stop = func() map[string]bool { cancel(); watchers.Wait(); return seenDown }
-	t.Cleanup(func() { stop() })
-	return stop
-}
-
-type auditEvent struct {
-	Verb, UserAgent          string
-	User                     struct{ Username string }
-	ObjectRef                struct{ Resource, Subresource, Name string }
-	ResponseStatus           struct{ Code int }
-	RequestObject            json.RawMessage
-	RequestReceivedTimestamp time.Time
-}
-
-// doneByRkeboot returns its writes that succeeded, over all servers, in order.
-func doneByRkeboot(t *testing.T, servers []*bed.Machine) (events []auditEvent) {
-	t.Helper()
-	for _, server := range servers {
-		for line := range strings.Lines(server.AuditLog()) {
-			var e auditEvent
-			isWrite := json.Unmarshal([]byte(line), &e) == nil && !slices.Contains([]string{"get", "list", "watch"}, e.Verb)
-			if isWrite && e.UserAgent == "rkeboot" && e.ResponseStatus.Code/100 == 2 {
-				events = append(events, e)
-			}
-		}
-	}
-	slices.SortFunc(events, func(a, b auditEvent) int { return a.RequestReceivedTimestamp.Compare(b.RequestReceivedTimestamp) })
-	return events
 }
