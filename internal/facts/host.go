@@ -40,7 +40,8 @@ type Install struct {
 	Setup
 	Present bool // the program is there
 	RPM     bool // and the package manager owns it
-	Units   map[distro.Role]svc.Unit
+	// Units leaves out the other role's once one is up.
+	Units map[distro.Role]svc.Unit
 }
 
 // InUse reports whether the distribution has made a node of this host, or is
@@ -107,40 +108,51 @@ func (h *Host) readInstall(ctx context.Context, d *distro.Distro, units *svc.Man
 		layout.Prefix = h.freePrefix(d)
 	}
 
-	for _, role := range distro.Roles {
-		if install.Present && units != nil {
-			var err error
-			// The checks go on without systemd, and for a user who cannot reach it.
-			if install.Units[role], err = units.Unit(ctx, d.Units[role]); err != nil && os.Geteuid() == 0 && h.HasSystemd() {
-				return install, err
-			}
+	// Each role has its own setup, since a unit's arguments can move the data directory.
+	setups := map[distro.Role]Setup{}
+	for _, layout.Role = range []distro.Role{"", distro.Server, distro.Agent} {
+		setups[layout.Role] = h.Files.Setup(layout)
+	}
+	if install.Present && units != nil {
+		// The checks go on without systemd, and for a user who cannot reach it.
+		if err := install.readUnits(ctx, units, setups[distro.Server]); err != nil && os.Geteuid() == 0 && h.HasSystemd() {
+			return install, err
 		}
 	}
-	install.Setup = h.setupInUse(layout, install.Units)
+	install.Setup = setups[roleInUse(setups, install.Units)]
 	return install, nil
 }
 
-// setupInUse finds the role by its strongest sign. Each role has its own
-// setup, since a unit's arguments can move the data directory.
-func (h *Host) setupInUse(layout distro.Layout, units map[distro.Role]svc.Unit) Setup {
-	roleless := h.Files.Setup(layout)
-	layout.Role = distro.Server
-	server := h.Files.Setup(layout)
-	layout.Role = distro.Agent
-	agent := h.Files.Setup(layout)
+// readUnits stops at a unit that is up. Such a node cannot change its role, and
+// systemd would have to load the other role's unit just to answer.
+func (i *Install) readUnits(ctx context.Context, manager *svc.Manager, server Setup) (err error) {
+	likeliestFirst := []distro.Role{distro.Agent, distro.Server}
+	if server.HasServed() {
+		slices.Reverse(likeliestFirst)
+	}
+	for _, role := range likeliestFirst {
+		if i.Units[role], err = manager.Unit(ctx, server.Layout.Distro.Units[role]); err != nil || i.Units[role].Up() {
+			break
+		}
+	}
+	return err
+}
+
+// roleInUse goes by the strongest sign; "" if there is none.
+func roleInUse(setups map[distro.Role]Setup, units map[distro.Role]svc.Unit) distro.Role {
 	switch {
 	case units[distro.Server].Running():
-		return server
+		return distro.Server
 	case units[distro.Agent].Running():
-		return agent
-	case server.HasServed():
-		return server
-	case agent.Joined(), units[distro.Agent].Enabled:
-		return agent
+		return distro.Agent
+	case setups[distro.Server].HasServed():
+		return distro.Server
+	case setups[distro.Agent].Joined(), units[distro.Agent].Enabled:
+		return distro.Agent
 	case units[distro.Server].Enabled:
-		return server
+		return distro.Server
 	}
-	return roleless
+	return ""
 }
 
 func (h *Host) hasRPM(ctx context.Context, d *distro.Distro) bool {
