@@ -63,7 +63,7 @@ func (r *run) stageSelf() error {
 		return err
 	}
 	_, err = io.Copy(file, self)
-	return errors.Join(err, file.Close())
+	return errors.Join(err, file.Sync(), file.Close()) // beside the release's work, so that the commit need not wait for it
 }
 
 func (r *run) stageCopy(change plan.Change, dir string) error {
