@@ -45,11 +45,15 @@ func Connect(kubeconfig string) (*Client, error) {
 	return NewClient(config)
 }
 
-// ConnectText is [Connect] for a kubeconfig that is not written yet.
-func ConnectText(kubeconfig string) (*Client, error) {
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
+// ConnectPlanned is [Connect] with files, by path, that count as written already.
+func ConnectPlanned(kubeconfig string, files map[string]string) (*Client, error) {
+	text, planned := files[kubeconfig]
+	if !planned {
+		return Connect(kubeconfig)
+	}
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(text))
 	if err != nil {
-		return nil, fmt.Errorf("read kubeconfig: %w", err)
+		return nil, fmt.Errorf("read kubeconfig %s: %w", kubeconfig, err)
 	}
 	return NewClient(config)
 }

@@ -40,12 +40,11 @@ func (r *run) readNodes(ctx context.Context, kubeconfig string) error {
 // nodeReader connects with the given credential, else with one of the node's own.
 func (r *run) nodeReader(kubeconfig string) (*cluster.Client, error) {
 	layout := r.plan.Layout()
-	if text, planned := r.file.Files[kubeconfig]; planned {
-		return cluster.ConnectText(text)
-	} else if layout.Role == distro.Agent { // a kubelet may read no Node but its own
-		return cluster.Connect(cmp.Or(kubeconfig, layout.ProxyKubeconfig()))
+	own := layout.Kubeconfig()
+	if layout.Role == distro.Agent { // a kubelet may read no Node but its own
+		own = layout.ProxyKubeconfig()
 	}
-	return cluster.Connect(cmp.Or(kubeconfig, layout.Kubeconfig()))
+	return cluster.ConnectPlanned(cmp.Or(kubeconfig, own), r.file.Files)
 }
 
 // settleVersion finds the release to run and completes the plan with it. The

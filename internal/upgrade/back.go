@@ -147,7 +147,7 @@ func (t *Transaction) stopFleet(ctx context.Context, cause string) error {
 		}
 		return nil
 	}
-	err := fail(Connect(t.layout(), t.Kubeconfig))
+	err := fail(t.client())
 	own, ownErr := Connect(t.layout(), "")
 	for _, address := range t.Servers {
 		if err != nil && ownErr == nil {

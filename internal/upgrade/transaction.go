@@ -33,6 +33,7 @@ type Transaction struct {
 	root         host.Root
 	setup        facts.Setup // before the transaction
 	options      config.Upgrade
+	files        map[string]string // the credential may be among them
 	controlPlane []cluster.Node
 	wasUp        bool // the unit, when this run began
 
@@ -52,12 +53,12 @@ func Connect(layout distro.Layout, kubeconfig string) (*cluster.Client, error) {
 
 // Reopen continues a stored transaction on a plan of the same host.
 func Reopen(out *report.Output, p *plan.Plan, record Record) *Transaction {
-	if !p.Host.Root.Exists(record.Kubeconfig) { // it may have been in /run; the node's own will do
+	if _, planned := p.File.Files[record.Kubeconfig]; !planned && !p.Host.Root.Exists(record.Kubeconfig) { // it may have been in /run; the node's own will do
 		record.Kubeconfig = ""
 	}
 	return &Transaction{
 		Record: record, out: out, root: p.Host.Root, setup: p.Before,
-		options: p.File.Upgrade, controlPlane: p.Versions.Of(distro.Server), wasUp: p.Unit().Up(),
+		options: p.File.Upgrade, files: p.File.Files, controlPlane: p.Versions.Of(distro.Server), wasUp: p.Unit().Up(),
 	}
 }
 
@@ -110,9 +111,13 @@ func (t *Transaction) patiently(ctx context.Context) (context.Context, context.C
 	return context.WithTimeout(ctx, max(t.options.Timeout, tidyWithin))
 }
 
-// connect reads the credential anew, since each start of the unit rewrites it.
+// client reads the credential anew, since each start of the unit rewrites it.
+func (t *Transaction) client() (*cluster.Client, error) {
+	return cluster.ConnectPlanned(cmp.Or(t.Kubeconfig, t.layout().Kubeconfig()), t.files)
+}
+
 func (t *Transaction) connect() (err error) {
-	t.api, err = Connect(t.layout(), t.Kubeconfig)
+	t.api, err = t.client()
 	return err
 }
 
