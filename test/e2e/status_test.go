@@ -15,8 +15,10 @@ func TestJoinConfig(t *testing.T) {
 	forBoth(t, func(t *testing.T, f flavor) {
 		network := bed.NewNetwork(t)
 		server, agent, second := network.Boot("server"), network.Boot("agent"), network.Boot("second")
-		const agentToken = "for-agents-only"
+		const agentToken, systemCAs = "for-agents-only", "/etc/ssl/certs/ca-certificates.crt"
 		file := f.serverFile(t) + "agent-token: " + agentToken + "\ncluster-domain: example.test\nwait: {for: ready}\n"
+		file += "registries: {configs: {private.example: {tls: {ca_file: /etc/corp.pem}}, public.example: {tls: {ca_file: " + systemCAs + "}}}}\n"
+		server.WriteFile("/etc/corp.pem", "the company's CA", 0o644)
 		if f == k3s {
 			file += "cluster-init: true\n"
 		}
@@ -26,6 +28,9 @@ func TestJoinConfig(t *testing.T) {
 		forAgent := server.Shell("rkeboot join-config")
 		if strings.Contains(forAgent, clusterToken) {
 			t.Errorf("an agent's file holds the server token:\n%s", forAgent)
+		}
+		if !strings.Contains(forAgent, "the company's CA") || strings.Contains(forAgent, systemCAs+":") || !server.Exists(systemCAs) {
+			t.Errorf("an agent's file should bring the private CA, and leave the system's to its packages:\n%.2000s", forAgent)
 		}
 		wantExit(t, agent.Pipe(forAgent, "setpriv", "--reuid=65534", "--clear-groups", "rkeboot", "check", "--config", "-"), 0, "join-token", "accepted")
 		wantExit(t, agent.Pipe(strings.Replace(f.agentFile(t, server), clusterToken, agentToken, 1), "rkeboot", "check", "--config", "-"), 0, "it is for agents")

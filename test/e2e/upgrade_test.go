@@ -78,9 +78,14 @@ func TestUpgradeFiveNodesAtOnce(t *testing.T) {
 		}
 	})
 
+	file, name, _ := strings.Cut(statusOfFleet(t, first).Rollout.Snapshot, " on ")
+	mark("after")
+	k.dropBudget(t, "web")
+	t.Run("a server looks again before it goes on", func(t *testing.T) {
+		looksAgain(t, servers[0].With(t), servers[1].With(t), servers[2].With(t))
+	})
+
 	t.Run("the first snapshot restores", func(t *testing.T) {
-		mark("after")
-		file, name, _ := strings.Cut(statusOfFleet(t, first).Rollout.Snapshot, " on ")
 		server := all[slices.IndexFunc(all, func(m *bed.Machine) bool { return m.Name == name })].With(t)
 		for _, m := range all {
 			m.Shell("systemctl stop rke2-server rke2-agent")
@@ -92,6 +97,41 @@ func TestUpgradeFiveNodesAtOnce(t *testing.T) {
 			t.Errorf("what came after the snapshot: %v", err)
 		}
 	})
+}
+
+// looksAgain changes the cluster under two upgrades: one server's turn goes to
+// another, and during that one's drain the third server goes down.
+func looksAgain(t *testing.T, failing, interrupted, draining *bed.Machine) {
+	const patch = "v1.34.4+rke2r1"
+	k, command := kubectlOn(draining), upgradeArgs(t, patch)
+	k.deploy(t, "precious", 1, 1, draining.Name)
+
+	killed := interrupted.Start("", command...)
+	killed.WaitOutput("restarting")
+	kill(killed)
+	killed.Wait()
+	interrupted.Shell("systemctl start " + rke2.serverUnit) // waits out the restart, if that had begun
+	wantExit(t, draining.Run("rkeboot", "upgrade", "--release", interrupted.Name), 0, "released")
+
+	pid, holder := draining.UnitPID(rke2.serverUnit), draining.Start("", command...)
+	holder.WaitOutput("The disruption budget precious")
+	resumed := interrupted.Start("", "rkeboot")
+	resumed.WaitOutput("waiting for " + draining.Name)
+
+	failing.Shell("systemctl stop " + rke2.serverUnit)
+	bed.Eventually(t, "a quorum without "+failing.Name, func() bool { _, err := k.serving(t.Context(), "precious"); return err == nil })
+	k.dropBudget(t, "precious")
+	holder.WaitOutput("waiting for the API server of " + failing.Name + " to be healthy")
+	if draining.UnitPID(rke2.serverUnit) != pid || strings.Contains(resumed.Output(), "finishing") {
+		t.Errorf("a server went on while another was down:\n%s\n%s", holder.Output(), resumed.Output())
+	}
+
+	failing.Shell("systemctl start " + rke2.serverUnit)
+	wantExit(t, holder.Wait(), 0)
+	wantExit(t, resumed.Wait(), 0, "finishing the interrupted change")
+	k.wantNode(t, draining, patch, false)
+	k.wantNode(t, interrupted, patch, false)
+	wantNoTurns(t, failing)
 }
 
 // smallCluster is one K3s server on SQLite with two agents. Each of its cases
@@ -125,6 +165,7 @@ func TestUpgradeUnderFaults(t *testing.T) {
 		{"a broken version rolls back and stops the others", c.brokenVersion},
 		{"a kill at every step resumes", c.killedAnywhere},
 		{"so does a server's", c.serverKilledAnywhere},
+		{"a credential comes with the version", c.credentialInFiles},
 	} {
 		if !t.Run(step.name, func(t *testing.T) {
 			c.server, c.a, c.b = c.server.With(t), c.a.With(t), c.b.With(t)
@@ -255,6 +296,20 @@ func (c *smallCluster) brokenVersion(t *testing.T) {
 	killed.Wait()
 	wantExit(t, c.a.Run("rkeboot"), 5, k3s.version+" runs again")
 	c.wantNode(t, c.a, k3s.version, false)
+}
+
+// The turn and the drain need the credential before the run has written it.
+func (c *smallCluster) credentialInFiles(t *testing.T) {
+	const version = "v1.34.29+k3s1"
+	file := k3s.at(t, k3s.agentFile(t, c.server), version) + adminInFiles(c.server)
+	wantExit(t, applyFile(c.b, file), 0, "took a turn")
+	c.wantNode(t, c.b, version, true)
+	wantNoTurns(t, c.server)
+
+	events := doneByRkeboot(t, []*bed.Machine{c.server})
+	if last := events[len(events)-1]; last.User.Username != "system:admin" {
+		t.Errorf("b acted as %s", last.User.Username)
+	}
 }
 
 // interruption ends a run once it has printed a text.

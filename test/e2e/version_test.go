@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -21,6 +22,11 @@ func (f flavor) at(t *testing.T, file, version string) string {
 func upgradeArgs(t *testing.T, version string, flags ...string) []string {
 	t.Helper()
 	return append([]string{"rkeboot", "upgrade", "--to", version, "--source", bed.Release(t, version)}, flags...)
+}
+
+// adminInFiles are the keys that bring a server's admin credential along in the file.
+func adminInFiles(server *bed.Machine) string {
+	return fmt.Sprintf("kubeconfig: /etc/admin.yaml\nfiles: {/etc/admin.yaml: %q}\n", server.Shell("rkeboot kubeconfig"))
 }
 
 // wantVersion compares with the process that runs, not with the installed program.
@@ -78,6 +84,7 @@ func TestVersionRules(t *testing.T) {
 		agent.WriteFile("/root/dead.yaml", admin, 0o600)
 		untouched := agent.Snapshot()
 		wantExit(t, applyFile(agent, ahead, "--kubeconfig", "/root/admin.yaml"), 3, "a minor ahead of server", f.version)
+		wantExit(t, applyFile(agent, ahead+adminInFiles(server.With(t))), 3, "a minor ahead of server", f.version)
 		wantExit(t, applyFile(agent, ahead+"kubeconfig: /root/dead.yaml\n"), 3, "cannot read the control plane's version")
 		wantUntouched(t, agent, untouched)
 
@@ -91,6 +98,21 @@ func TestVersionRules(t *testing.T) {
 		if err := json.Unmarshal([]byte(result.Stdout), &checked); err != nil || checked.Version != f.nextPatch ||
 			checked.VersionSource != "the file" || checked.RunningVersion != f.version || checked.ControlPlaneVersion != f.version {
 			t.Errorf("check gave %+v (%v): %s", checked, err, result)
+		}
+	})
+
+	t.Run("an upgrade never drops a pin", func(t *testing.T) {
+		m := server.With(t)
+		pinOf := func(version string) string {
+			return m.Shell("sha256sum " + bed.Release(t, version) + "/sha256sum-*.txt | cut -c-64")
+		}
+		wantExit(t, applyFile(m, file+"  sha256: "+pinOf(f.version)+"\n"), 0)
+		pinned := m.Snapshot(f.data("server/db"))
+		wantExit(t, m.Run(upgradeArgs(t, f.nextPatch)...), 2, "pins its release", "give --sha256")
+		wantExit(t, m.Run(upgradeArgs(t, f.nextPatch, "--sha256", pinOf(f.version))...), 4, pinOf(f.nextPatch))
+		wantExit(t, m.Run(upgradeArgs(t, f.nextPatch, "--sha256", pinOf(f.nextPatch), "--dry-run")...), 0, f.nextPatch)
+		if changes := pinned.Changes(m.Snapshot(f.data("server/db"))); changes != nil {
+			t.Errorf("changed %q", changes)
 		}
 	})
 
@@ -142,9 +164,19 @@ func TestTakeOverFromUpstreamInstaller(t *testing.T) {
 
 		// No file: config.yaml stands for one.
 		wantExit(t, m.Run(upgradeArgs(t, f.version)...), 0)
+		if m.UnitPID(unit) != pid || m.Shell(settings) != had {
+			t.Errorf("taking over restarted %s, or changed its settings", unit)
+		}
+
+		// Its user goes on editing it there.
+		config += "debug: true\n"
+		m.WriteFile(f.etc("config.yaml"), config, 0o600)
+		had = m.Shell(settings)
+		wantExit(t, m.Run(upgradeArgs(t, f.version)...), 0, "restarting "+unit)
+		pid = m.UnitPID(unit)
 		wantExit(t, applyFile(m, config+"role: agent\n"), 0)
 		if m.UnitPID(unit) != pid {
-			t.Errorf("taking over restarted %s", unit)
+			t.Errorf("a file that says the same restarted %s", unit)
 		}
 
 		wantExit(t, applyFile(m, config+"role: agent\nupgrade: {in-place: true}\n"), 0)
