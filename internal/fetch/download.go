@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
 	"sync/atomic"
 )
 
@@ -19,7 +18,8 @@ const (
 // ErrChanged is the cause when a file's size changes during its download.
 var ErrChanged = errors.New("the file changed on the server during the download")
 
-var buffers = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+// spareBuffers is no sync.Pool, which would hold one more for each processor.
+var spareBuffers = make(chan []byte, connections)
 
 // Download is a large file, read in order. Underneath it resumes after faults
 // and, if the server allows, fetches ranges in parallel.
@@ -42,7 +42,7 @@ type Download struct {
 }
 
 type chunk struct {
-	buffer *[chunkSize]byte
+	buffer []byte
 	unread []byte
 	err    error
 	done   chan struct{}
@@ -111,9 +111,20 @@ func (d *Download) fetchChunks(ctx context.Context, body io.ReadCloser) {
 func (c *chunk) fill(part *span) {
 	defer close(c.done)
 	defer part.hangUp()
-	c.buffer = buffers.Get().(*[chunkSize]byte)
+	select {
+	case c.buffer = <-spareBuffers:
+	default:
+		c.buffer = make([]byte, chunkSize)
+	}
 	n, err := io.ReadFull(part, c.buffer[:part.end-part.offset])
 	c.unread, c.err = c.buffer[:n], err
+}
+
+func (c *chunk) release() {
+	select {
+	case spareBuffers <- c.buffer:
+	default:
+	}
 }
 
 func (d *Download) Read(p []byte) (n int, err error) {
@@ -134,7 +145,7 @@ func (d *Download) readChunk(p []byte) (int, error) {
 			if d.current.err != nil {
 				return 0, d.current.err
 			}
-			buffers.Put(d.current.buffer)
+			d.current.release()
 		}
 		if d.current = <-d.chunks; d.current == nil {
 			return 0, d.ended
