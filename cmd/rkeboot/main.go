@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -15,6 +16,10 @@ import (
 )
 
 func main() {
+	// A read or write holds on to its Go processor for a while. With only two,
+	// hashing waits behind them, and an install takes a fifth longer.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 4))
+
 	// A dropped ssh connection must not leave a node half changed. Catching
 	// the signals, unlike ignoring them, is not inherited by child processes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)

@@ -100,7 +100,7 @@ func convertXZStream(w io.Writer, r *bufio.Reader, room *int64) (err error) {
 		stream := append(bytes.Clone(header), make([]byte, block.packed+checkSize)...)
 		if _, err = io.ReadFull(r, stream[xzFrameSize:]); err == nil {
 			pending = append(pending, startXZBlock(stream, block))
-			writeUntil(min(runtime.GOMAXPROCS(0), xzWorkers) - 1)
+			writeUntil(min(runtime.NumCPU(), xzWorkers) - 1)
 		}
 	}
 	writeUntil(0)
