@@ -118,7 +118,9 @@ func unitProperties(ctx context.Context, c *dbus.Conn, name string) (map[string]
 	if neverStarted := p["InactiveExitTimestampMonotonic"] == uint64(0); err != nil || neverStarted && p["ActiveState"] == "inactive" {
 		return p, err
 	}
-	for _, key := range []string{"Result", "MainPID", "NRestarts", "ExecMainStartTimestamp", "ExecMainStartTimestampMonotonic"} {
+	// The process may start between two calls. Its monotonic time tells callers
+	// that the other one is of this start, so it must be read first.
+	for _, key := range []string{"Result", "MainPID", "NRestarts", "ExecMainStartTimestampMonotonic", "ExecMainStartTimestamp"} {
 		value, err := c.GetServicePropertyContext(ctx, name, key)
 		if err != nil {
 			return nil, err
