@@ -111,7 +111,7 @@ func reachCluster(ctx context.Context, out *report.Output, kubeconfig string) (a
 	} else if kubeconfig == "" {
 		return nil, options, report.Failf(report.Invalid, "%w", err).Fixf("run it as root on a node, or give --kubeconfig")
 	}
-	if api, err = upgrade.Connect(layout, kubeconfig); err != nil {
+	if api, err = upgrade.Connect(layout, kubeconfig, nil); err != nil {
 		return nil, options, report.Failf(report.Invalid, "%w", err).Fixf("run it as root on a node, or give --kubeconfig")
 	}
 	return api, options, nil

@@ -28,7 +28,7 @@ func (t *Transaction) waitNode(ctx context.Context, started time.Time) error {
 	if !t.HasKubelet {
 		return nil
 	}
-	own, err := Connect(t.layout(), "")
+	own, err := cluster.Connect(t.layout().Kubeconfig())
 	if err != nil {
 		return err
 	}
@@ -147,8 +147,8 @@ func (t *Transaction) stopFleet(ctx context.Context, cause string) error {
 		}
 		return nil
 	}
-	err := fail(t.client())
-	own, ownErr := Connect(t.layout(), "")
+	err := fail(Connect(t.layout(), t.Kubeconfig, t.files))
+	own, ownErr := cluster.Connect(t.layout().Kubeconfig())
 	for _, address := range t.Servers {
 		if err != nil && ownErr == nil {
 			err = fail(own.At(cluster.Node{Address: address}))

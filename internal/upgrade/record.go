@@ -100,7 +100,7 @@ func Status(ctx context.Context, p *plan.Plan) ([]string, error) {
 func ownTurn(ctx context.Context, p *plan.Plan, kubeconfig string) (*cluster.Turn, error) {
 	ctx, cancel := context.WithTimeout(ctx, briefly)
 	defer cancel()
-	api, err := Connect(p.Before.Layout, kubeconfig)
+	api, err := Connect(p.Before.Layout, kubeconfig, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ const (
 
 // Grant has a server open the turns to the agents.
 func Grant(ctx context.Context, layout distro.Layout) error {
-	own, err := Connect(layout, "")
+	own, err := cluster.Connect(layout.Kubeconfig())
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (t *Transaction) usesOthersEtcd() bool {
 }
 
 func (t *Transaction) health(ctx context.Context) (cluster.Health, error) {
-	own, err := Connect(t.layout(), "")
+	own, err := cluster.Connect(t.layout().Kubeconfig())
 	if err != nil {
 		return cluster.Health{}, err
 	}

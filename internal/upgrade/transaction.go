@@ -44,11 +44,12 @@ type Transaction struct {
 }
 
 // Connect reaches the cluster with the user's credential, else the node's own.
-func Connect(layout distro.Layout, kubeconfig string) (*cluster.Client, error) {
+// The planned files count as written already.
+func Connect(layout distro.Layout, kubeconfig string, planned map[string]string) (*cluster.Client, error) {
 	if kubeconfig == "" {
 		kubeconfig = layout.Kubeconfig()
 	}
-	return cluster.Connect(kubeconfig)
+	return cluster.ConnectPlanned(kubeconfig, planned)
 }
 
 // Reopen continues a stored transaction on a plan of the same host.
@@ -111,13 +112,9 @@ func (t *Transaction) patiently(ctx context.Context) (context.Context, context.C
 	return context.WithTimeout(ctx, max(t.options.Timeout, tidyWithin))
 }
 
-// client reads the credential anew, since each start of the unit rewrites it.
-func (t *Transaction) client() (*cluster.Client, error) {
-	return cluster.ConnectPlanned(cmp.Or(t.Kubeconfig, t.layout().Kubeconfig()), t.files)
-}
-
+// connect reads the credential anew, since each start of the unit rewrites it.
 func (t *Transaction) connect() (err error) {
-	t.api, err = t.client()
+	t.api, err = Connect(t.layout(), t.Kubeconfig, t.files)
 	return err
 }
 
