@@ -84,9 +84,7 @@ func bakeFromMirror(t *testing.T, network *bed.Network, m *bed.Machine, f flavor
 	before := m.Snapshot("/image")
 	bakes(t, m, file, "--root", "/image", "--first-boot-unit")
 
-	if outside := before.Changes(m.Snapshot("/image")); len(outside) > 0 {
-		t.Errorf("changed outside the image: %q", outside)
-	}
+	wantUntouched(t, m, before, "/image")
 	if found := m.Shell("grep -rl " + imageCanary + " /image || [ $? = 1 ]; find /image -path '*canary*' -o -lname '*canary*' -o -lname '/image/*'"); found != "" {
 		t.Errorf("the image tells of its build in %s", found)
 	}

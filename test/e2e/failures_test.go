@@ -243,11 +243,7 @@ func (f fault) test(t *testing.T, m *bed.Machine) {
 			// The rest of the system is the image's, and a running node changes its own data.
 			ignored := []string{"/usr/share", "/usr/lib/python3", "/usr/lib/" + strings.Replace(runtime.GOARCH, "amd64", "x86_64", 1) + "-linux-gnu", rke2.data("server/db")}
 			before := m.Snapshot(ignored...)
-			defer func() {
-				if changes := before.Changes(m.Snapshot(ignored...)); changes != nil {
-					t.Errorf("files changed: %q", changes)
-				}
-			}()
+			defer wantUntouched(t, m, before, ignored...)
 		}
 		wantExit(t, run(f.command...), f.exit, f.cause...)
 	})

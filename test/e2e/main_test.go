@@ -81,10 +81,10 @@ func wantExit(t *testing.T, result bed.Result, code int, texts ...string) {
 	}
 }
 
-// wantUntouched fails the test if any file of the machine changed since the snapshot.
-func wantUntouched(t *testing.T, m *bed.Machine, before bed.Tree) {
+// wantUntouched fails the test if any file of the machine changed since the snapshot, which left out the same paths.
+func wantUntouched(t *testing.T, m *bed.Machine, before bed.Tree, ignored ...string) {
 	t.Helper()
-	if changes := before.Changes(m.Snapshot()); changes != nil {
+	if changes := before.Changes(m.Snapshot(ignored...)); changes != nil {
 		t.Errorf("files changed on %s: %q", m.Name, changes)
 	}
 }

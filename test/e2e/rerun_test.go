@@ -68,9 +68,7 @@ func TestRerun(t *testing.T) {
 				t.Errorf("the dry run should show %q and no secret: %s", want, dry)
 			}
 		}
-		if written := before.Changes(m.Snapshot(live)); len(written) > 0 {
-			t.Errorf("a second run and a dry run wrote %v", written)
-		}
+		wantUntouched(t, m, before, live)
 
 		all := fmt.Sprintf("%s/config.yaml %s %s /usr/local/bin/%s", etc, dropIn, registries, f.name)
 		m.Shell("touch " + all)

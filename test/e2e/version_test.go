@@ -111,9 +111,7 @@ func TestVersionRules(t *testing.T) {
 		wantExit(t, m.Run(upgradeArgs(t, f.nextPatch)...), 2, "pins its release", "give --sha256")
 		wantExit(t, m.Run(upgradeArgs(t, f.nextPatch, "--sha256", pinOf(f.version))...), 4, pinOf(f.nextPatch))
 		wantExit(t, m.Run(upgradeArgs(t, f.nextPatch, "--sha256", pinOf(f.nextPatch), "--dry-run")...), 0, f.nextPatch)
-		if changes := pinned.Changes(m.Snapshot(f.data("server/db"))); changes != nil {
-			t.Errorf("changed %q", changes)
-		}
+		wantUntouched(t, m, pinned, f.data("server/db"))
 	})
 
 	t.Run("no room for both versions", func(t *testing.T) {
